@@ -1,0 +1,1 @@
+"""turnout's daemon and its client."""

@@ -1,0 +1,30 @@
+"""What runs in front of the real CLI. Standard library only, and built-in modules only on the way to exec."""
+
+import posix
+
+VERSION = "0.1.0"
+PROTOCOL = 1
+
+FAILED, NO_ROOM, REFUSED, NOT_EXECUTABLE, NOT_FOUND = 1, 75, 78, 126, 127
+
+
+class Refusal(Exception):
+    """Something that turnout will not or cannot do. The message names the cause and the remedy."""
+
+    def __init__(self, message: str, status: int = REFUSED) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def printable(text: str) -> str:
+    """One line that a terminal shows and does not obey."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in "\u200c\u200d" else " " if c.isspace() else "\ufffd" for c in text)
+
+
+def say(message: str) -> None:
+    try:
+        posix.write(2, f"turnout: {printable(message)}\n".encode())
+    except OSError:
+        pass

@@ -1,0 +1,164 @@
+"""A throwaway home with the pinned CLIs, the mocks, and an environment built from nothing."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psutil
+
+from .anthropic import Anthropic
+from .openai import OpenAI
+from .proxy import Proxy
+from .terminal import Terminal
+
+RIG = Path(__file__).parent
+REPOSITORY = RIG.parent.parent
+CLIS = Path(os.environ.get("TURNOUT_TEST_CLIS", RIG)) / "node_modules/.bin"
+PROVIDERS = ("claude", "codex")
+VARIABLE = {"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME"}
+HEADLESS = {"claude": ["claude", "-p"], "codex": ["codex", "exec", "--skip-git-repo-check"]}
+READY = {"claude": r"❯", "codex": r"mock-model"}
+PROMPT = "shell>"
+
+
+class World:
+    def __init__(self, home="home"):
+        missing = [name for name in PROVIDERS if not (CLIS / name).exists()]
+        assert not missing, f"{missing} not in {CLIS}. Run bin/setup."
+        self.root = Path(tempfile.mkdtemp(prefix="turnout-")).resolve()
+        self.home, self.bin = self.root / home, self.root / "bin"
+        self.project = self.home / "project"
+        for directory in self.project, self.bin, self.root / "tmp":
+            directory.mkdir(parents=True)
+        for name in PROVIDERS:
+            (self.bin / name).symlink_to(CLIS / name)
+        for name in "ctl", "controld":
+            (self.bin / name).symlink_to(Path(sys.executable).parent / name)
+        (self.bin / "node").symlink_to(shutil.which("node"))
+        self.mock = {"claude": Anthropic(), "codex": OpenAI()}
+        self.proxy = Proxy(self.root / "ca.pem", list(self.mock.values()))
+        self.terminals = []
+        self.env = self.proxy.env | {
+            "HOME": str(self.home),
+            "PATH": f"{self.bin}:/usr/bin:/bin",
+            "USER": "tester",
+            "SHELL": "/bin/bash",
+            "LANG": "C.UTF-8",
+            "TERM": "xterm-256color",
+            "TMPDIR": str(self.root / "tmp"),
+            "TMUX_TMPDIR": str(self.root / "tmp"),
+            "XDG_RUNTIME_DIR": str(self.root / "tmp"),
+            "BROWSER": "true",
+            "DISABLE_AUTOUPDATER": "1",
+            "CLAUDE_CODE_MAX_RETRIES": "1",
+        }
+
+    def dir(self, provider, name):
+        return self.home / (f".{provider}" if name == "main" else f".{provider}-{name}")
+
+    def sign_in(self, provider, name, login=None, **options):
+        self.mock[provider].sign_in(self.dir(provider, name), login or name, **{"trusted": [self.project]} | options)
+
+    def enable(self, *names, providers=PROVIDERS):
+        """Installs the shims, with `main` and these accounts signed in and added."""
+        for provider in providers:
+            for name in "main", *names:
+                self.sign_in(provider, name)
+        self.ctl("enable", "--no-modify-path")
+        status = self.json("daemon", "status")
+        self.shims, self.config, self.socket = (Path(status[key]) for key in ("shims", "config", "socket"))
+        self.state = self.socket.parent
+        self.env["PATH"] = f"{self.shims}:{self.env['PATH']}"
+        with self.config.open("a") as config:
+            for provider in providers:
+                config.writelines(f'[accounts.{provider}.{name}]\ndir = "{self.dir(provider, name)}"\n' for name in names)
+        return self
+
+    def stand_in(self, script=None):
+        """Puts a program in the place of both CLIs: this text, or the one that reports how it was started."""
+        for name in PROVIDERS:
+            (self.bin / name).unlink()
+            (self.bin / name).write_text(script or f"#!{sys.executable} -IS\n{(RIG / 'stand_in.py').read_text()}")
+            (self.bin / name).chmod(0o755)
+        return self
+
+    def environment(self, changes=None):
+        return {key: str(value) for key, value in (self.env | (changes or {})).items() if value is not None}
+
+    def start(self, *argv, env=None, cwd=None, **options):
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        text = {"encoding": "utf-8", "errors": "surrogateescape"}
+        return subprocess.Popen(argv, env=self.environment(env), cwd=cwd or self.project, **streams | text | options)
+
+    def run(self, *argv, input=None, timeout=90, **options):
+        process = self.start(*argv, **options | ({} if input is None else {"stdin": subprocess.PIPE}))
+        out, err = process.communicate(input, timeout)
+        return subprocess.CompletedProcess(argv, process.returncode, out, err)
+
+    def ctl(self, *argv, status=0, **options):
+        done = self.run("ctl", *argv, **options)
+        assert done.returncode == status and "Traceback" not in done.stderr, done
+        return done.stderr if status else done.stdout
+
+    def json(self, *argv, **options):
+        return json.loads(self.ctl(*argv, "--json", **options))
+
+    def launches(self):
+        return self.json("ps")["launches"]
+
+    def events(self, *kinds):
+        return [event for event in self.json("history")["events"] if not kinds or event["kind"] in kinds]
+
+    def ask(self, provider, *argv, **options):
+        """One headless turn."""
+        return self.run(*HEADLESS[provider], *(argv or ["hello"]), **options)
+
+    def answered_by(self, provider, *argv, **options):
+        """The account that the mock saw on a headless turn that succeeded."""
+        before = len(self.mock[provider].turns)
+        done = self.ask(provider, *argv, **options)
+        assert done.returncode == 0, done
+        (account,) = {turn.account for turn in self.mock[provider].turns[before:]}
+        return account
+
+    def terminal(self, *argv, env=None, cwd=None, **options):
+        self.terminals.append(Terminal(argv, self.environment(env), cwd or self.project, **options))
+        return self.terminals[-1]
+
+    def shell(self, env=None, **options):
+        """An interactive bash, with job control, at its prompt."""
+        terminal = self.terminal("bash", "--norc", "--noprofile", env={"PS1": PROMPT + " "} | (env or {}), **options)
+        terminal.expect(PROMPT)
+        return terminal
+
+    def processes(self):
+        """What was started in this world: only its processes have its root in HOME."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get("HOME", "").startswith(f"{self.root}/"):
+                    found.append(process)
+        return found
+
+    def daemons(self):
+        found = []
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                if "controld.daemon" in process.cmdline() and "--once" not in process.cmdline():
+                    found.append(process)
+        return found
+
+    def close(self):
+        for _ in range(2):  # A wrapped launch that sees its CLI die may start a daemon.
+            for process in self.processes():
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+        for terminal in self.terminals:
+            terminal.close()
+        self.proxy.close()
+        shutil.rmtree(self.root, ignore_errors=True)

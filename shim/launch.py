@@ -1,0 +1,104 @@
+"""The whole hot path: ask the daemon, write the receipt, exec."""
+
+import _signal
+import posix
+import sys
+
+from shim import NOT_EXECUTABLE, NOT_FOUND, Refusal, client, say
+from shim.client import raw
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+    from shim.client import Message, Places
+
+
+def undo_locale_coercion() -> None:
+    """Under the C locale Python sets LC_CTYPE for itself and for everything that it starts."""
+    if posix.environ.get(b"LC_CTYPE") not in (b"C.UTF-8", b"C.utf8", b"UTF-8"):
+        return
+    try:
+        with open("/proc/self/environ", "rb", 0) as original:
+            given = [entry[9:] for entry in original.read().split(b"\0") if entry.startswith(b"LC_CTYPE=")]
+    except OSError:  # UTF-8 mode is switched on by the same C locale, which tells as much where there is no /proc.
+        if not sys.flags.utf8_mode or posix.environ.get(b"LC_ALL"):
+            return
+        given = []
+    if given:
+        posix.putenv(b"LC_CTYPE", given[0])
+        posix.environ[b"LC_CTYPE"] = given[0]
+    else:
+        posix.unsetenv(b"LC_CTYPE")
+        del posix.environ[b"LC_CTYPE"]
+
+
+def write_receipt(plan: "Message") -> None:
+    """A full disk or a read-only home costs the receipt, never the launch."""
+    path = raw(plan["receipt_path"])
+    try:
+        descriptor = posix.open(path + b".new", posix.O_WRONLY | posix.O_CREAT | posix.O_TRUNC, 0o600)
+        try:
+            posix.write(descriptor, client.encode(plan["receipt"]))
+        finally:
+            posix.close(descriptor)
+        posix.rename(path + b".new", path)
+    except OSError:
+        pass
+
+
+def execute(plan: "Message", args: list[bytes]) -> "NoReturn":
+    for key, value in plan["env"].items():
+        if value is None:
+            posix.unsetenv(raw(key))
+        else:
+            posix.putenv(raw(key), raw(value))
+    _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
+    _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
+    program = raw(plan["program"])
+    if plan.get("args") is not None:
+        args = [raw(word) for word in plan["args"]]
+    try:
+        if plan.get("cwd"):
+            posix.chdir(raw(plan["cwd"]))
+        try:
+            posix.execv(program, [*map(raw, plan["argv"]), *args])
+        except OSError as error:
+            from errno import ENOEXEC
+
+            if error.errno != ENOEXEC:
+                raise
+            posix.execv(b"/bin/sh", [b"sh", program, *args])  # As a shell does with a script that has no #! line.
+    except OSError as error:
+        say(f"cannot run {plan['program']}: {error.strerror}. Check it and its interpreter, or reinstall it.")
+        posix._exit(NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE)
+
+
+def main(places: "Places", provider: str, bundled: bool = False) -> "NoReturn":
+    """`bundled`: the first argument is the binary to run, as an editor's extension passes it."""
+    if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
+        _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
+    undo_locale_coercion()
+    args = [client.native(word) for word in sys.argv[1:]]
+    request = client.caller()
+    request["binary"] = client.text(args.pop(0)) if bundled and args else None
+    request.update(
+        provider=provider, args=[client.text(word) for word in args], tty=posix.isatty(0) and posix.isatty(1)
+    )
+    try:
+        if request["env"].get("TURNOUT_OFF", "").lower() in ("1", "true", "yes", "on"):
+            from shim import off
+
+            execute(off.plan(places, request), args)
+        plan = client.ask(places, "launch", request)
+        if plan.get("wrap"):
+            from shim import wrap
+
+            wrap.run(places, request, plan, args)
+    except Refusal as refusal:
+        say(str(refusal))
+        posix._exit(refusal.status)
+    for line in plan["say"]:
+        say(line)
+    write_receipt(plan)
+    execute(plan, args)

@@ -1,0 +1,272 @@
+"""The things that turnout speaks of. Times are seconds since the epoch."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct, field
+
+Origin = Literal["named", "environment", "session", "directory", "parent", "default", "standard", "override"]
+Mode = Literal["manual", "offer", "auto"]
+Activity = Literal["busy", "idle", "waiting"]
+ShareItem = Literal["setup", "settings", "history"]
+Failure = Literal["limit", "model_limit", "signed_out", "rejected", "other"]
+Step = Literal["requested", "checked", "stopping", "copying", "starting", "confirmed", "rolled_back"]
+
+STANDARD = "main"
+
+
+class Identity(Struct, frozen=True):
+    login: str | None = None  # The user and organisation ids together. Never the email.
+    email: str | None = None
+    organization: str | None = None
+    plan: str | None = None
+
+
+class Account(Struct, frozen=True):
+    provider: str
+    name: str
+    dir: str
+    real: str  # `dir` with its links resolved, which is what tells two accounts apart.
+    value: str | None  # The bytes of the provider's variable. None leaves it unset.
+    adopted: bool = True
+    colour: int = 0
+    share: tuple[ShareItem, ...] = ()
+    source: str = STANDARD  # The account that it shares with.
+
+    @property
+    def key(self) -> str:
+        return f"{self.provider}:{self.real}"
+
+
+class Standing(Struct, frozen=True):
+    """Who is signed in to an account, as far as is known."""
+
+    identity: Identity = Identity()
+    signed_in: bool | None = None
+    signing_in: bool = False
+    fault: str | None = None  # Why nothing may run on it, with the remedy.
+    changed: bool = False  # That fault is another login than before, which a subcommand may be there to mend.
+
+
+class Entry(Struct, frozen=True):
+    dir: str | None = None
+    share: tuple[ShareItem, ...] = ()
+    source: str = STANDARD
+
+
+class Binding(Struct, frozen=True):
+    """An account for each provider that it names: a directory's binding, or a default."""
+
+    accounts: dict[str, str]
+    strict: bool = False
+
+
+class Pool(Struct, frozen=True):
+    name: str
+    members: dict[str, tuple[str, ...]]
+    mode: Mode = "offer"
+    threshold: float = 98
+
+
+class Config(Struct, frozen=True):
+    accounts: dict[str, dict[str, Entry]] = {}
+    defaults: dict[str, Binding] = {}
+    bindings: dict[str, Binding] = {}
+    pools: dict[str, Pool] = {}
+    removed: tuple[str, ...] = ()
+
+    def uses(self) -> Iterator[tuple[str, str, str]]:
+        """Each provider and account name that a rule depends on, and that rule."""
+        for provider, default in self.defaults.items():
+            yield provider, default.accounts[provider], "the default"
+        for path, binding in self.bindings.items():
+            yield from ((provider, name, f"the binding of {path}") for provider, name in binding.accounts.items())
+        for pool in self.pools.values():
+            yield from (
+                (provider, name, f"pool {pool.name}") for provider in pool.members for name in pool.members[provider]
+            )
+
+
+class Window(Struct, frozen=True):
+    name: str
+    used_percent: float | None
+    minutes: int | None = None
+    model: str | None = None
+    resets_at: float | None = None
+    binding: bool = True  # Whether the whole account is out when this is full. Paid extras and unknown ones are not.
+    detail: str | None = None
+    at: float = 0
+
+
+class Reading(Struct, frozen=True):
+    """One piece of evidence, dated by when the provider gave it. None says nothing."""
+
+    at: float
+    windows: tuple[Window, ...] = ()
+    complete: bool = False  # It lists every window, so that one which it leaves out is gone.
+    allowed: bool | None = None
+    extra: bool | None = None  # Paid usage with room.
+    models: tuple[str, ...] | None = None
+
+
+class Usage(Struct, frozen=True):
+    """All evidence about one login, merged."""
+
+    windows: tuple[Window, ...] = ()
+    read_at: float | None = None
+    complete_at: float = 0
+    allowed: bool | None = None
+    allowed_at: float = 0
+    extra: bool = False
+    extra_at: float = 0
+    models: tuple[str, ...] | None = None
+
+
+class Probed(Struct, frozen=True):
+    signed_in: bool | None = None
+    identity: Identity | None = None
+    reading: Reading | None = None
+    error: str | None = None
+
+
+class Call(Struct, frozen=True):
+    """What a command line asks of its CLI."""
+
+    kind: Literal["terminal", "headless", "server", "command"]
+    session: str | None = None  # The id of the session that it acts on.
+    latest: bool = False  # It acts on the newest one.
+    anywhere: bool = False  # The newest of any directory.
+    scripted_too: bool = False  # The newest, counting those of headless runs.
+    picks: bool = False  # It acts on one that only the CLI can resolve, by name or from a list.
+    fork: bool = False
+    new_session: str | None = None  # The id that it gives a new one.
+    model: str | None = None
+    cwd: str | None = None
+    aimed: str | None = None  # The flag that aims it at another service.
+    restartable: bool = False  # Every flag is known, and there will be a session to resume.
+
+    @property
+    def resumes(self) -> bool:
+        return bool(self.session or self.latest or self.picks)
+
+
+class Override(Struct, frozen=True):
+    causes: tuple[str, ...]  # Names of variables or flags. Never values.
+    elsewhere: bool  # It goes to another service, and does not merely outrank the login.
+
+
+class Stream(Struct, frozen=True):
+    """How the waiting parent treats one output stream of a headless run."""
+
+    fd: int
+    hold_all: bool = False  # Only the last attempt's is shown.
+    hold: tuple[str, ...] = ()  # A line with one of these is dropped, if only such lines follow and the run goes on.
+    once: tuple[str, ...] = ()  # A line with one of these starts a run, and a later attempt's is dropped.
+    session_after: str = ""  # What comes before the session's id.
+
+
+class Progress(Struct):
+    """What a transcript has told so far about one attempt."""
+
+    since: float
+    busy: bool = False
+    in_turn: bool = False  # The model is at work, and not just a shell command of the user's.
+    started: int = 0
+    answered: int = 0
+    failure: Failure | None = None  # How the last turn ended.
+    reason: str = ""
+    model: str | None = None
+    permissions: str | None = None
+    cwd: str | None = None
+    readings: list[Reading] = []
+
+
+class Live(Struct, frozen=True):
+    """The session that a running CLI holds."""
+
+    session: str | None = None
+    transcript: str | None = None
+    activity: Activity | None = None  # None leaves it to the transcript.
+    dialog: bool = False  # What it waits at is a menu, and no permission request.
+    background: bool = False
+
+
+class Summary(Struct, frozen=True, array_like=True, gc=False):
+    cwd: str | None = None
+    title: str | None = None
+    creator: str | None = None  # A login.
+    scripted: bool = False
+    hidden: bool = False  # A sub-agent's, or one without a message.
+
+
+class Switch(Struct, frozen=True):
+    source: str  # Account keys, which outlive a rename.
+    target: str
+    step: Step = "requested"
+    automatic: bool = False
+    force: bool = False
+    carry_on: bool = False  # A limit cut the last turn short.
+    nudges: int = 0  # Restarts on the target, because the CLI dropped the prompt.
+    session: str | None = None
+    reason: str = ""
+
+
+class Receipt(Struct, frozen=True, omit_defaults=True):
+    """One attempt of a launch. It never holds arguments or the environment."""
+
+    id: str
+    provider: str
+    origin: Origin
+    pid: int
+    at: float
+    binary: str
+    kind: str
+    version: int
+    birth: float | None = None
+    account: str | None = None
+    key: str | None = None
+    value: str | None = None
+    why: str = ""
+    cwd: str | None = None
+    tmux: tuple[str, str] | None = None  # The server's socket, and the pane.
+    tty: str | None = None
+    session: str | None = None
+    resumes: bool = False
+    model: str | None = None
+    chosen: bool = False
+    pool: str | None = None
+    mode: Mode | None = None  # As TURNOUT_MODE set it.
+    movable: bool = False
+    only: str | None = None  # The strict rule that keeps it on its account.
+    fallback: tuple[str, str] | None = None  # The account that it avoided, and why.
+    passed: tuple[str, ...] = ()  # Other tools' shims that handed it back.
+    dropped: tuple[str, ...] = ()  # Variables that would have outranked the login.
+    wrapped: bool = False
+    child: int | None = None
+    attempt: int = 0
+    began: float | None = None  # The start of the first attempt.
+    deadline: float | None = None
+    asleep: bool = False
+    tried: tuple[str, ...] = ()
+    left: tuple[tuple[str, float], ...] = ()  # Accounts that it left by itself, and when.
+    switch: Switch | None = None  # The one that started this attempt, or that it falls back from.
+
+
+class Event(Struct, frozen=True):
+    at: float
+    kind: str
+    launch: str | None = None
+    provider: str | None = None
+    account: str | None = None
+    to: str | None = None
+    reason: str | None = None
+    cwd: str | None = None
+
+
+class Lineage(Struct):
+    """What a launch tells those started from inside it, in TURNOUT_PARENT."""
+
+    provider: str = ""
+    chosen: bool = False
+    accounts: dict[str, str] = field(default_factory=dict)  # Provider to account key.
+    values: dict[str, str] = field(default_factory=dict)  # Provider to the value that turnout gave its variable.

@@ -1,0 +1,159 @@
+"""The requests that the daemon takes: one JSON object a line. docs/protocol.md describes them and the replies."""
+
+import contextlib
+import json
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from controld.model import Lineage, Receipt
+from shim import FAILED, PROTOCOL, VERSION, Refusal
+
+LONGEST = 8 << 20
+PARENT = "TURNOUT_PARENT"
+Reply = dict[str, Any]
+T = TypeVar("T")
+
+
+class Request(Struct, tag_field="op", tag=str.lower, kw_only=True):
+    version: int = PROTOCOL
+    release: str | None = None
+    pulse: bool = False
+    pid: int = 0
+    cwd: str | None = None
+    env: dict[str, str] = {}
+
+
+class Launch(Request, kw_only=True):
+    provider: str
+    args: list[str] = []
+    tty: bool = False
+    binary: str | None = None
+
+
+class Next(Launch, kw_only=True):
+    receipt: Receipt
+    status: int | None = None  # None: no attempt has just ended.
+    ended: bool = False  # The caller asked for the end, or stopped reading.
+    session: str | None = None
+
+
+class Hook(Request, kw_only=True):
+    provider: str
+    payload: str
+
+
+class Which(Request):
+    provider: str | None = None
+
+
+class List(Request):
+    pass
+
+
+class Ps(Request):
+    pass
+
+
+class Usage(Request):
+    account: str | None = None
+    refresh: bool = False
+    wait: bool = True
+    samples: bool = False
+
+
+class Statusline(Request):
+    format: str = "plain"
+
+
+class History(Request):
+    since: float | None = None
+    limit: int | None = None
+
+
+class Events(Request):
+    pass
+
+
+class Sessions(Request):
+    text: str | None = None
+    all: bool = False
+    account: str | None = None
+    limit: int | None = None
+
+
+class Session(Request, kw_only=True):
+    """One session, with how to open it. `account` is where a hand-off would start."""
+
+    session: str
+    handoff: bool = False
+    account: str | None = None
+
+
+class Move(Request, kw_only=True):
+    session: str
+    account: str
+    replace: bool = False
+    keep: bool = False
+    while_running: bool = False
+
+
+class Switch(Request):
+    account: str | None = None
+    launch: str | None = None
+    all: bool = False
+    when_idle: bool = False
+    cancel: bool = False
+    force: bool = False
+
+
+class Status(Request):
+    pass
+
+
+class Stop(Request):
+    pass
+
+
+AnyRequest = (
+    Launch | Next | Hook | Which | List | Ps | Usage | Statusline | History | Events
+    | Sessions | Session | Move | Switch | Status | Stop
+)  # fmt: skip
+_requests: dict[str, type[Request]] = {kind.__name__.lower(): kind for kind in AnyRequest.__args__}
+
+
+def loads(data: bytes | str, kind: type[T]) -> T:
+    """msgspec's own JSON refuses the lone surrogates that stand for bytes that are not UTF-8. Raises ValueError."""
+    try:
+        return msgspec.convert(json.loads(data), kind)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise ValueError(str(error)) from None
+
+
+def dumps(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), default=msgspec.to_builtins)
+
+
+def lineage(env: Mapping[str, str]) -> Lineage:
+    if PARENT in env:
+        with contextlib.suppress(ValueError):
+            return loads(env[PARENT], Lineage)
+    return Lineage()
+
+
+def decode(line: bytes) -> Request:
+    try:
+        fields = json.loads(line)
+        if not isinstance(fields, dict) or fields.get("version", PROTOCOL) != PROTOCOL:
+            raise ValueError(f"expected an object of protocol version {PROTOCOL}")
+        if not isinstance(op := fields.get("op"), str) or op not in _requests:
+            raise ValueError(f'"op" must be one of {", ".join(_requests)}')
+        return msgspec.convert(fields, _requests[op])
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        raise Refusal(f"bad request: {error}.", FAILED) from None
+
+
+def encode(reply: Reply) -> bytes:
+    return dumps({"version": PROTOCOL, "release": VERSION} | reply).encode() + b"\n"

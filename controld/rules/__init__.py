@@ -1,0 +1,1 @@
+"""The decisions, as pure functions: no I/O and no clock."""

@@ -1,0 +1,130 @@
+"""Which account a launch gets. The first origin that applies wins."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from controld.model import STANDARD, Account, Binding, Origin, Override, Pool
+from controld.rules import names
+from controld.words import fold, quote
+from shim import Refusal
+
+
+class Rule(Struct, frozen=True):
+    """A binding or a default that applies here, and how to say so."""
+
+    binding: Binding
+    why: str
+
+
+class Facts(Struct, frozen=True):
+    provider: str
+    label: str
+    accounts: dict[str, Account]  # By folded name.
+    pools: dict[str, Pool] = {}  # By folded name.
+    named: str | None = None
+    environment: str | None = None  # The variable by which the caller chose a dir.
+    environment_account: Account | None = None  # None where that dir is no account.
+    session: str | None = None
+    session_account: Account | None = None
+    binding: Rule | None = None
+    parent: Account | None = None
+    parent_chosen: bool = False
+    soft_default: Rule | None = None  # TURNOUT_DEFAULT, or the tmux session's.
+    default: Rule | None = None
+
+
+class Choice(Struct, frozen=True):
+    account: Account | None
+    origin: Origin
+    why: str
+    chosen: bool = False  # The user picked this very account, so it never moves by itself.
+    only: str | None = None  # The strict rule that allows no other.
+    drop: tuple[str, ...] = ()
+    note: str | None = None
+
+
+def lookup(facts: Facts, name: str, why: str) -> Account:
+    if account := facts.accounts.get(fold(name)):
+        return account
+    raise Refusal(f'no {facts.label} account "{name}" ({why}). Accounts: {names.listing(facts.accounts.values())}.')
+
+
+def by_name(facts: Facts, name: str) -> Choice:
+    why = "named by TURNOUT_ACCOUNT"
+    if fold(name) == names.DEFAULT:
+        name = facts.default.binding.accounts[facts.provider] if facts.default else STANDARD
+    pool = facts.pools.get(fold(name))
+    if fold(name) in facts.accounts or not pool or not (members := pool.members.get(facts.provider)):
+        return Choice(lookup(facts, name, why), "named", why, chosen=True)
+    why = f"pool {pool.name}, {why}"
+    if facts.session_account and fold(facts.session_account.name) in map(fold, members):
+        return Choice(facts.session_account, "named", why)
+    return Choice(lookup(facts, members[0], why), "named", why)
+
+
+def by_rule(facts: Facts, rule: Rule | None, origin: Origin) -> Iterator[Choice]:
+    if rule and (name := rule.binding.accounts.get(facts.provider)):
+        yield Choice(lookup(facts, name, rule.why), origin, rule.why)
+
+
+def candidates(facts: Facts) -> Iterator[Choice]:
+    parent = "the account of the launch that started this one"
+    if facts.named:
+        yield by_name(facts, facts.named)
+    if facts.environment:
+        yield Choice(facts.environment_account, "environment", f"chosen by {facts.environment}", chosen=True)
+    if facts.session_account:
+        yield Choice(facts.session_account, "session", f"it has session {facts.session}")
+    if facts.parent and facts.parent_chosen:
+        yield Choice(facts.parent, "parent", parent, chosen=True)
+    yield from by_rule(facts, facts.binding, "directory")
+    if facts.parent:
+        yield Choice(facts.parent, "parent", parent)
+    yield from by_rule(facts, facts.soft_default, "default")
+    yield from by_rule(facts, facts.default, "default")
+    yield Choice(facts.accounts[STANDARD], "standard", "the standard account")
+
+
+def strict_rule(facts: Facts, account: Account | None, why: str) -> str | None:
+    """Refuses an account that a strict rule shuts out. Gives the rule that admits it alone, if there is one."""
+    only = None
+    for rule in facts.default, facts.soft_default, facts.binding:
+        if not rule or not rule.binding.strict:
+            continue
+        only = f"strictly {rule.why}"
+        if not (name := rule.binding.accounts.get(facts.provider)):
+            raise Refusal(
+                f"no {facts.label} account is allowed here ({only}). Add one with: ctl bind --strict NAME DIR"
+            )
+        if account != lookup(facts, name, rule.why):
+            refused = account.name if account else "another dir"
+            raise Refusal(f"only {name} is allowed here ({only}), not {refused} ({why}). Use {name}, or lift --strict.")
+    return only
+
+
+def select(facts: Facts) -> Choice:
+    choice = next(candidates(facts))
+    owner = facts.session_account
+    if owner and choice.account and choice.account != owner:
+        raise Refusal(
+            f"session {facts.session} is on {owner.name}, not {choice.account.name} ({choice.why}). "
+            f"To take it along, run: ctl move {facts.session} {quote(choice.account.name)}"
+        )
+    only = strict_rule(facts, choice.account, choice.why)
+    return Choice(choice.account, choice.origin, choice.why, choice.chosen, only) if only else choice
+
+
+def overridden(choice: Choice, override: Override, pooled: bool, bound: bool) -> Choice:
+    """What a key, a token or another service does to a choice."""
+    causes = ", ".join(override.causes)
+    name = choice.account.name if choice.account else None
+    if override.elsewhere and (choice.origin == "named" or choice.only):
+        raise Refusal(
+            f"{causes} would send this launch past {name} ({choice.only or choice.why}). Run it without that."
+        )
+    deliberate = choice.origin in ("named", "directory") or (choice.origin == "parent" and choice.chosen)
+    if name and not override.elsewhere and (deliberate or choice.only or pooled or bound):
+        note = f"ignoring {causes}: this launch is on {name} ({choice.why})"
+        return Choice(choice.account, choice.origin, choice.why, choice.chosen, choice.only, override.causes, note)
+    return Choice(None, "override", f"set by {causes}", note=f"this launch uses {causes}, and none of your accounts")

@@ -1,0 +1,1 @@
+"""What turnout keeps on disk."""

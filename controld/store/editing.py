@@ -1,0 +1,149 @@
+"""Changing config.toml, with the user's comments, spelling and line ends kept."""
+
+import codecs
+import contextlib
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import tomlkit
+
+from controld.model import STANDARD, Account, Binding, Pool
+from controld.store import config, files
+from controld.store.places import Places
+from controld.words import fold, tilde
+from shim import Refusal
+
+NEW = f"""\
+# turnout's accounts, defaults, bindings and pools. A change is in force at the next launch.
+version = {config.VERSION}
+"""
+
+
+def spelling(table: Any, key: str) -> str:
+    return next((str(written) for written in table if fold(written) == fold(key)), key)
+
+
+def inline(values: dict[str, Any]) -> Any:
+    table = tomlkit.inline_table()
+    table.update(values)
+    return table
+
+
+class Editor:
+    def __init__(self, text: str, home: str) -> None:
+        self.document, self.home = tomlkit.parse(text), home
+
+    def find(self, *keys: str) -> Any:
+        node: Any = self.document
+        for key in keys:
+            node = node.get(spelling(node, key), {})
+        return node
+
+    def put(self, *keys: str, value: object) -> None:
+        """Sets a value, making the tables above it. None removes it."""
+        node: Any = self.document
+        for depth, key in enumerate(keys[:-1], 2):
+            key = spelling(node, key)
+            if key not in node:
+                if value is None:
+                    return
+                node[key] = (
+                    inline({}) if isinstance(node, tomlkit.items.InlineTable) else tomlkit.table(depth < len(keys))
+                )
+            node = node[key]
+        key = spelling(node, keys[-1])
+        if value is None:
+            node.pop(key, None)
+        elif node.get(key) != value:
+            node[key] = value
+
+    def account(self, account: Account) -> None:
+        where = ("accounts", account.provider, account.name)
+        if account.name != STANDARD and not self.find(*where):
+            self.put(*where, "dir", value=tilde(account.dir))
+        self.put(*where, "share", value=list(account.share) or None)
+        self.put(*where, "from", value=account.source if account.share and account.source != STANDARD else None)
+        self.removed(account, False)
+
+    def removed(self, account: Account, removed: bool) -> None:
+        kept = [
+            item for item in self.find("removed") if config.expand(item, self.home) not in (account.dir, account.real)
+        ]
+        self.put("removed", value=kept + [tilde(account.dir)] * removed or None)
+
+    def default(self, provider: str, name: str | None, strict: bool = False) -> None:
+        self.put("defaults", provider, value=inline({"account": name, "strict": True}) if strict else name)
+
+    def binding(self, path: str, binding: Binding | None) -> None:
+        """Paths differ by letter case, unlike every other key."""
+        if spelling(self.document, "bindings") not in self.document:
+            self.document["bindings"] = tomlkit.table()
+        table = self.find("bindings")
+        key = next((str(key) for key in table if config.expand(key, self.home) == path), tilde(path))
+        if binding is None:
+            del table[key]
+            return
+        values = binding.accounts | ({"strict": True} if binding.strict else {})
+        if key not in table:
+            table[key] = inline(values)
+        for written in list(table[key]):
+            if fold(written) not in values:
+                del table[key][written]
+        for name, value in values.items():
+            table[key][spelling(table[key], name)] = value
+
+    def pool(self, pool: Pool) -> None:
+        for provider, members in pool.members.items():
+            self.put("pools", pool.name, provider, value=list(members) or None)
+        self.put("pools", pool.name, "mode", value=pool.mode)
+        self.put(
+            "pools", pool.name, "threshold", value=int(pool.threshold) if pool.threshold % 1 == 0 else pool.threshold
+        )
+
+    def rename(self, account: Account, new: str) -> None:
+        provider, old = account.provider, fold(account.name)
+
+        def carry(table: Any, key: str | int) -> None:
+            key = spelling(table, key) if isinstance(key, str) else key
+            if (
+                (isinstance(key, int) or key in table)
+                and isinstance(table[key], str)
+                and fold(table[key].strip()) == old
+            ):
+                table[key] = new
+
+        self.account(account)
+        accounts = self.find("accounts", provider)
+        entry = accounts[spelling(accounts, account.name)]
+        del accounts[spelling(accounts, account.name)]
+        accounts[new] = entry
+        for other in accounts.values():
+            carry(other, "from")
+        carry(self.find("defaults"), provider)
+        if isinstance(default := self.find("defaults", provider), dict):
+            carry(default, "account")
+        for binding in self.find("bindings").values():
+            carry(binding, provider)
+        for pool in self.find("pools").values():
+            members = pool.get(spelling(pool, provider), [])
+            for index in range(len(members)):
+                carry(members, index)
+
+
+@contextlib.contextmanager
+def edit(places: Places, providers: Collection[str]) -> Iterator[Editor]:
+    """One edit at a time. A file that does not parse, before or after, is never written."""
+    path, home = places["config"], places["home"]
+    with files.locked(f"{places['state']}/config.lock", 30):
+        before = config.load(path)
+        config.parse(before, path, home, providers)
+        editor = Editor(before.decode("utf-8-sig").replace("\r\n", "\n") or NEW, home)
+        yield editor
+        text = tomlkit.dumps(editor.document).replace("\n", "\r\n" if b"\r\n" in before else "\n")
+        try:
+            after = text.encode("utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8")
+        except UnicodeEncodeError:
+            raise Refusal("config.toml cannot hold a path that is not UTF-8. Rename that directory.") from None
+        config.parse(after, path, home, providers)
+        if after != before:
+            files.write(path, after)

@@ -1,0 +1,65 @@
+"""Receipts, which the shims write, and beside them the switches that the daemon has begun."""
+
+import contextlib
+import os
+from typing import TypeVar
+
+from controld import protocol
+from controld.model import Receipt, Switch
+from controld.store import files
+
+VERSION = 1
+T = TypeVar("T")
+
+
+class Receipts:
+    def __init__(self, state: str) -> None:
+        self.dir = f"{state}/receipts"
+        with contextlib.suppress(OSError):
+            os.makedirs(state, 0o700, exist_ok=True)
+            os.makedirs(self.dir, 0o700, exist_ok=True)
+
+    def path(self, launch: str, attempt: int) -> str:
+        # A name for each attempt: on ext4, renaming over a file waits for the disk.
+        return f"{self.dir}/{launch}.{attempt}.json"
+
+    def names(self) -> list[tuple[str, int]]:
+        try:
+            parts = [name.split(".") for name in os.listdir(self.dir)]
+        except OSError:
+            return []
+        return sorted((p[0], int(p[1])) for p in parts if len(p) == 3 and p[1].isdecimal() and p[2] == "json")
+
+    def load(self, path: str, kind: type[T]) -> T | None:
+        try:
+            return protocol.loads(files.read(path) or b"", kind)
+        except (OSError, ValueError):
+            return None
+
+    def read(self, launch: str, attempt: int) -> Receipt | None:
+        receipt = self.load(self.path(launch, attempt), Receipt)
+        return (
+            receipt
+            if receipt and (receipt.version, receipt.id, receipt.attempt) == (VERSION, launch, attempt)
+            else None
+        )
+
+    def switch(self, launch: str, attempt: int) -> Switch | None:
+        return self.load(self.path(launch, attempt) + ".switch", Switch)
+
+    def keep_switch(self, launch: str, attempt: int, switch: Switch | None) -> None:
+        path = self.path(launch, attempt) + ".switch"
+        if switch:
+            files.write(path, protocol.dumps(switch).encode(), durable=False)
+        else:
+            files.remove(path)
+
+    def discard(self, launch: str, attempt: int) -> None:
+        for suffix in "", ".new", ".switch":
+            files.remove(self.path(launch, attempt) + suffix)
+
+    def discard_damaged(self, launch: str, attempt: int) -> None:
+        """A crash can leave a receipt empty. One of a newer format is left as it is."""
+        fields = self.load(self.path(launch, attempt), dict[str, object]) or {}
+        if not isinstance(version := fields.get("version"), int) or version <= VERSION:
+            self.discard(launch, attempt)

@@ -1,0 +1,105 @@
+"""The two small records that are turnout's own: what `ctl enable` did, and what was seen of each account."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from controld import protocol, system
+from controld.model import Binding, Identity
+from controld.store import files
+from controld.store.places import Places
+from controld.system import Stamp
+from controld.words import tilde
+from shim import Refusal
+
+VERSION = 1
+T = TypeVar("T")
+
+
+class Addition(Struct):
+    """What it takes to leave a shell file as it was."""
+
+    created: list[str] = []  # The file, and the directories made for it, innermost first.
+    newline: bool = False
+
+
+class Install(Struct):
+    version: int = VERSION
+    places: Places = {}
+    path: str = "/usr/bin:/bin"
+    standard: dict[str, str | None] = {}  # For each enabled provider, its variable as it was exported then.
+    shell_files: dict[str, Addition] = {}
+
+
+class Seen(Struct, omit_defaults=True):
+    name: str | None = None
+    colour: int | None = None
+    value: str | None = None  # The bytes that it was first used with.
+    launched: bool = False
+    login: Identity | None = None  # The login that belongs here.
+    identity: Identity | None = None  # The rest is from the last probe.
+    signed_in: bool | None = None
+    checked_at: float = 0
+    credential: Stamp | None = None
+    signing_in: tuple[int, float | None] | None = None  # The process that runs the sign-in.
+
+
+class Memory(Struct):
+    version: int = VERSION
+    dirs: dict[str, Seen] = {}  # By account key.
+    tmux: dict[str, Binding] = {}  # Defaults, by $TMUX.
+    hinted: bool = False
+
+
+class Record(Generic[T]):
+    """A JSON file that several processes read often and change seldom."""
+
+    def __init__(self, path: str, kind: type[T], blank: Callable[[], T]) -> None:
+        self.path, self.kind, self.blank = path, kind, blank
+        self.value = blank()
+        self.stamp: Stamp | None = None
+
+    def refresh(self) -> bool:
+        """Whether it changed."""
+        stamp = system.stamp(self.path)
+        if stamp == self.stamp:
+            return False
+        try:
+            data = files.read(self.path)
+            if data is not None and json.loads(data)["version"] > VERSION:
+                raise Refusal(f"{tilde(self.path)} was written by a newer turnout. Upgrade, or set TURNOUT_OFF=1.")
+            self.value = self.blank() if data is None else protocol.loads(data, self.kind)
+        except (OSError, ValueError, KeyError, TypeError):
+            raise Refusal(f"{tilde(self.path)} is damaged or unreadable. Delete it, then run: ctl enable") from None
+        self.stamp = stamp
+        return True
+
+    @contextlib.contextmanager
+    def change(self, needed: bool = True) -> Iterator[T]:
+        """A change that is not `needed` on disk holds for this process alone where it cannot be saved."""
+        with contextlib.ExitStack() as stack:
+            failure: OSError | None = None
+            try:
+                stack.enter_context(files.locked(f"{self.path}.lock", 10 if needed else 0.05))
+            except OSError as error:
+                failure = error
+            self.refresh()
+            yield self.value
+            try:
+                if failure:
+                    raise failure
+                files.write(self.path, protocol.dumps(self.value).encode())
+            except OSError:
+                if needed:
+                    raise
+
+
+def install(places: Places) -> Record[Install]:
+    return Record(f"{places['data']}/install.json", Install, Install)
+
+
+def memory(places: Places) -> Record[Memory]:
+    return Record(f"{places['state']}/accounts.json", Memory, Memory)

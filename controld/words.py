@@ -1,0 +1,66 @@
+"""How names, places and times are written for people. Light enough for every `ctl` call."""
+
+import os
+import re
+import time
+import unicodedata
+
+from shim import Refusal
+
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+
+
+def fold(name: str) -> str:
+    """What is left of a name without letter case and the choice of how to encode an accent."""
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name.casefold())
+
+
+def quote(word: str) -> str:
+    """A word for a command that a message suggests."""
+    return word if re.fullmatch(r"[\w@%+=:,./-]+", word) else "'" + word.replace("'", "'\\''") + "'"
+
+
+def tilde(path: str) -> str:
+    home = os.path.expanduser("~").rstrip("/")
+    return "~" + path[len(home) :] if home and (path + "/").startswith(home + "/") else path
+
+
+def clock(moment: float, now: float) -> str:
+    distance = abs(moment - now)
+    form = "%H:%M" if distance < 20 * 3600 else "%a %H:%M" if distance < 6 * 86400 else "%d %b %H:%M"
+    return time.strftime(form, time.localtime(moment))
+
+
+def span(seconds: float) -> str:
+    minutes = int(max(seconds, 0)) // 60
+    if not minutes:
+        return f"{max(int(seconds), 0)}s"
+    if minutes < 60:
+        return f"{minutes}m"
+    return f"{minutes // 60}h {minutes % 60:02}m" if minutes < 1440 else f"{minutes // 1440}d {minutes // 60 % 24}h"
+
+
+def duration(text: str, where: str) -> float:
+    """Seconds, from `90s`, `45m` or `1h30m`."""
+    part = r"([0-9]{1,9}(?:\.[0-9]+)?) *([smhdw]) *"
+    text = text.strip().lower()
+    if text != "0" and not re.fullmatch(f"({part})+", text):
+        raise Refusal(f'{where} is "{text}", which is no length of time. Write it like 90s, 45m, 6h or 2d.')
+    return sum(float(number) * UNITS[unit] for number, unit in re.findall(part, text))
+
+
+def rfc3339(moment: float | None) -> str | None:
+    if moment is None:
+        return None
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment)) + f".{int(moment % 1 * 1000):03}Z".replace(
+        ".000", ""
+    )
+
+
+def epoch(text: object) -> float | None:
+    from datetime import datetime
+
+    try:
+        return datetime.fromisoformat(text).timestamp() if isinstance(text, str) else None
+    except (ValueError, OverflowError):
+        return None

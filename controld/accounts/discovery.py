@@ -1,0 +1,35 @@
+"""Finding config dirs that the user already has."""
+
+import os
+
+from controld.model import Account
+from controld.providers.interface import Provider
+
+
+def in_home(provider: Provider, home: str, entries: list[str]) -> list[str]:
+    return [
+        f"{home}/{name}" for name in entries if name.startswith(provider.discover) and name != provider.standard_dir
+    ]
+
+
+def is_own(provider: Provider, directory: str, home: str) -> bool:
+    """Whether this can be an account of this user's, and is no other home or a part of one."""
+    real = os.path.realpath(directory)
+    try:
+        if not os.path.isdir(real) or os.stat(real).st_uid != os.getuid():
+            return False
+    except (OSError, ValueError):
+        return False
+    return os.path.basename(real) != provider.standard_dir or real == os.path.realpath(
+        f"{home}/{provider.standard_dir}"
+    )
+
+
+def wishes(provider: Provider, account: Account) -> list[str | None]:
+    """Names for it, best first: the dir's suffix, else the organisation."""
+    base = os.path.basename(account.dir)
+    prefix = provider.standard_dir.lstrip(".")
+    suffix = base.lstrip(".").removeprefix(prefix).lstrip("-_.") if base.lstrip(".").startswith(prefix) else None
+    identity = provider.profile.identity(account)
+    organization = identity and identity.organization and "-".join(identity.organization.lower().split())
+    return [suffix, organization or None, "standard" if base == provider.standard_dir else base.lstrip(".")]

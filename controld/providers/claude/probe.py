@@ -1,0 +1,57 @@
+"""Asking Claude for its limits, with no model message, hook, MCP server, session or update."""
+
+from controld.model import Account, Identity, Probed, Reading, Window
+from controld.providers import reading
+from controld.providers.claude import profile, windows
+from controld.providers.interface import Json
+
+ARGS = "-p --input-format stream-json --output-format stream-json --verbose --safe-mode --no-session-persistence"
+CACHE_SECONDS = 3600  # The oldest that figures from the CLI's cache can be.
+
+
+def question() -> tuple[list[str], dict[str, str], list[Json]]:
+    request = {"subtype": "get_usage", "skip_behaviors": True}
+    return (
+        ARGS.split(),
+        {"DISABLE_AUTOUPDATER": "1"},
+        [{"type": "control_request", "request_id": "1", "request": request}],
+    )
+
+
+def figures(limits: Json, at: float) -> Reading:
+    found = windows.by_key(limits, "utilization")
+    for row in reading.sequence(limits, "limits"):
+        if (kind := reading.text(row, "kind")) and (percent := reading.number(row, "percent")) is not None:
+            scope = reading.text(row, "scope", "model", "display_name") or reading.text(
+                row, "scope", "surface", "display_name"
+            )
+            window = windows.window(kind, percent, row.get("resets_at"), scope)
+            found.setdefault(window.name, window)
+    room = False
+    if reading.flag(limits, "extra_usage", "is_enabled"):
+        percent = reading.number(limits, "extra_usage", "utilization")
+        found["extra"] = Window("extra usage", percent, binding=False, detail="no cap" if percent is None else None)
+        room = (percent or 0) < 100
+    # Figures from the cache come without `limits`, and so without some windows.
+    return Reading(at, tuple(found.values()), complete="limits" in limits, extra=room)
+
+
+def answer(account: Account, messages: list[Json], asked_at: float) -> Probed | None:
+    reply = next((m["response"] for m in messages if reading.text(m, "response", "request_id") == "1"), None)
+    if reply is None:
+        return None
+    if reading.text(reply, "subtype") != "success":
+        return Probed(error="Claude did not understand the question")
+    plan, limits = (
+        reading.text(reply, "response", "subscription_type"),
+        reading.mapping(reply, "response", "rate_limits"),
+    )
+    if not plan and reading.flag(reply, "response", "rate_limits_available") is False:
+        return Probed(signed_in=False)
+    if not limits:
+        return Probed(identity=Identity(plan=plan), error="Claude got no figures")
+    # The reply does not say how old it is. The cache that it comes from does.
+    fetched = profile.state(account).usage_fetched_at
+    return Probed(
+        True, Identity(plan=plan), figures(limits, fetched or asked_at - CACHE_SECONDS * ("limits" not in limits))
+    )

@@ -1,0 +1,126 @@
+"""A Claude config dir. Who is signed in stands in .claude.json, so the credential is never opened."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+
+import msgspec
+from msgspec import Struct
+
+from controld import system
+from controld.model import Account, Identity
+from controld.providers import reading
+from controld.providers.interface import Env
+
+MANAGED = ("/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json")
+OTHER_SIGN_INS = (
+    b"apiKeyHelper",
+    b"ANTHROPIC_API_KEY",
+    b"ANTHROPIC_AUTH_TOKEN",
+    b"CLAUDE_CODE_OAUTH_TOKEN",
+    b"CLAUDE_CODE_USE_",
+)
+
+
+class Project(Struct, rename="camel", gc=False):
+    has_trust_dialog_accepted: bool | None = None
+
+
+class Written(Struct, rename="camel"):
+    """The few keys that matter. The file can be many megabytes, and msgspec skips the rest."""
+
+    oauth_account: object = None
+    has_completed_onboarding: object = None
+    cached_usage_utilization: object = None
+    mcp_servers: object = None
+    projects: msgspec.Raw = msgspec.Raw()
+    primary_api_key: msgspec.Raw = msgspec.Raw()
+
+
+class State(Struct, frozen=True):
+    identity: Identity = Identity()
+    onboarded: bool = False
+    usage_fetched_at: float | None = None
+    has_key: bool = False
+
+
+def decode(data: bytes) -> Written:
+    try:
+        return msgspec.json.decode(data, type=Written)
+    except msgspec.DecodeError:
+        # JavaScript writes half a character where it cuts a prompt short, and msgspec will not pass over that.
+        return msgspec.json.decode(re.sub(rb"(?<=\\u)[dD][89a-fA-F][0-9a-fA-F]{2}", b"fffd", data), type=Written)
+
+
+def parse_state(data: bytes) -> State:
+    written = decode(data)
+    user, org, email, organization, kind = (
+        reading.text(written.oauth_account, key)
+        for key in ("accountUuid", "organizationUuid", "emailAddress", "organizationName", "organizationType")
+    )
+    fetched = reading.number(written.cached_usage_utilization, "fetchedAtMs")
+    identity = Identity(f"{user}/{org}" if user else None, email, organization, kind and kind.removeprefix("claude_"))
+    has_key = len(written.primary_api_key) > len('""') and written.primary_api_key != msgspec.Raw(b"null")
+    return State(identity, bool(written.has_completed_onboarding), fetched and fetched / 1000, has_key)
+
+
+def parse_trust(data: bytes) -> frozenset[str]:
+    with contextlib.suppress(msgspec.DecodeError):
+        projects = msgspec.json.decode(decode(data).projects, type=dict[str, Project])
+        return frozenset(path for path, project in projects.items() if project.has_trust_dialog_accepted)
+    return frozenset()
+
+
+_state, _trust = reading.Cached(parse_state), reading.Cached(parse_trust)
+_names_other_sign_in = reading.Cached(lambda data: any(word in data for word in OTHER_SIGN_INS))
+
+
+def state_file(account: Account) -> str:
+    """With the variable unset, the file lies beside the dir and not in it."""
+    return f"{account.dir}.json" if account.value is None else f"{account.dir}/.claude.json"
+
+
+def state(account: Account) -> State:
+    return _state(state_file(account)) or State()
+
+
+def credential(account: Account) -> str:
+    return f"{account.dir}/.credentials.json"
+
+
+def identity(account: Account) -> Identity | None:
+    return state(account).identity
+
+
+def signed_in(account: Account) -> bool | None:
+    named = state(account).identity.login is not None
+    if sys.platform == "darwin":  # The credential is in the keychain, where only the CLI may look.
+        return named or None
+    return (named or None) if os.path.exists(credential(account)) else False
+
+
+def other_sign_in(account: Account, cwd: str | None) -> bool:
+    folders = [f"{folder}/.claude" for folder in system.ancestors(cwd)] if cwd else []
+    files = [
+        f"{folder}/{name}" for folder in (account.dir, *folders) for name in ("settings.json", "settings.local.json")
+    ]
+    return state(account).has_key or any(map(_names_other_sign_in, [*files, *MANAGED]))
+
+
+def hazard(account: Account) -> str | None:
+    return None
+
+
+def trusts(account: Account, cwd: str) -> bool:
+    return not (_trust(state_file(account)) or frozenset()).isdisjoint(system.ancestors(cwd))
+
+
+def onboarded(account: Account) -> bool:
+    return state(account).onboarded
+
+
+def sign_in(command: list[str], env: Env, device: bool) -> int:
+    """Claude's one route shows a link and takes a pasted code, which works over ssh too."""
+    return subprocess.call([*command, "auth", "login"], env=env)

@@ -1,0 +1,104 @@
+"""Where Claude keeps sessions, and what it says of those that run."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+
+from controld import system
+from controld.model import Account, Activity, Live
+from controld.providers import flags, reading
+from controld.providers.interface import Json
+
+LONGEST_FOLDER = 200  # A longer name is cut there, and ends in a hash.
+ACTIVITIES: dict[str | None, Activity] = {"busy": "busy", "idle": "idle", "shell": "idle", "waiting": "waiting"}
+
+
+def folders(account: Account, cwd: str | None) -> list[str]:
+    root = f"{account.dir}/projects"
+    # One dash for each UTF-16 unit, as JavaScript counts.
+    name = re.sub(r"[^a-zA-Z0-9]", lambda match: "-" * (1 + (match[0] > "\uffff")), cwd or "")
+    if name and len(name) <= LONGEST_FOLDER:
+        return [f"{root}/{name}"]
+    return [f"{root}/{each}" for each in reading.names_in(root) if each.startswith(name[:LONGEST_FOLDER])]
+
+
+def transcripts(account: Account, cwd: str | None = None, since: float = 0) -> Iterator[tuple[str, str]]:
+    for folder in folders(account, cwd):
+        if since and (system.stamp(folder) or (0,))[0] / 1e9 < since:
+            continue
+        for name in reading.names_in(folder):
+            if name[36:] == ".jsonl":
+                yield name[:36], f"{folder}/{name}"
+
+
+def find(account: Account, session: str) -> str | None:
+    stamps = {
+        path: stamp for folder in folders(account, None) if (stamp := system.stamp(path := f"{folder}/{session}.jsonl"))
+    }
+    return max(stamps, key=stamps.__getitem__, default=None)
+
+
+def parts(account: Account, session: str) -> list[str]:
+    if not (transcript := find(account, session)):
+        return []
+    paths = []
+    for top in transcript.removesuffix(".jsonl"), f"{account.dir}/file-history/{session}":
+        for folder, subfolders, names in os.walk(top):
+            links = [name for name in subfolders if os.path.islink(f"{folder}/{name}")]
+            paths += [
+                f"{folder}/{name}" for name in names + links if ".turnout-" not in name and ".replaced-" not in name
+            ]
+    return [path[len(account.dir) + 1 :] for path in [*paths, transcript]]
+
+
+def shared(account: Account) -> bool:
+    return os.path.islink(f"{account.dir}/projects")
+
+
+def signs(account: Account, pid: int) -> list[str]:
+    return [f"{account.dir}/sessions/{pid}.json"]
+
+
+def status(path: str) -> Json:
+    try:
+        with open(path, "rb", 0) as file:
+            return reading.parsed(file.read())
+    except OSError:
+        return {}
+
+
+def live(account: Account, pid: int, cwd: str | None, since: float, known: Live) -> Live:
+    record = status(signs(account, pid)[0])
+    session = flags.session_id(reading.text(record, "sessionId"))
+    # The file outlives a CLI that was killed, and a later one may get the same pid.
+    if not session or (reading.number(record, "startedAt") or 0) / 1000 < since - 1:
+        return known
+    transcript = known.transcript if session == known.session else None
+    if not transcript or not os.path.exists(transcript):
+        expected = [f"{folder}/{session}.jsonl" for folder in folders(account, reading.text(record, "cwd") or cwd)]
+        transcript = (
+            next(filter(os.path.exists, expected), None) or find(account, session) or next(iter(expected), None)
+        )
+    state = reading.text(record, "status")
+    return Live(
+        session, transcript, ACTIVITIES.get(state, "busy"), record.get("waitingFor") == "dialog open", state == "shell"
+    )
+
+
+def running(account: Account, session: str) -> bool:
+    for name in reading.names_in(f"{account.dir}/sessions"):
+        pid, _, extension = name.partition(".")
+        if extension == "json" and pid.isdecimal() and (born := system.birth(int(pid))):
+            record = status(f"{account.dir}/sessions/{name}")
+            started = reading.text(record, "procStart") or ""
+            if record.get("sessionId") == session and (not started.isdecimal() or int(started) == born):
+                return True
+    return False
+
+
+def forget(target: Account, session: str, parts: list[str], replaced: bool) -> tuple[list[str], list[str]] | None:
+    return None
+
+
+def refusal(ask: Callable[[list[str]], str]) -> str | None:
+    return None

@@ -1,0 +1,89 @@
+"""What Claude accounts can share."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from controld.model import Account, ShareItem
+from controld.providers import reading
+from controld.providers.claude import profile
+from controld.words import tilde
+from shim import Refusal
+
+ENTRIES = {
+    "setup": ("CLAUDE.md", "skills/", "agents/", "commands/", "rules/", "output-styles/"),
+    "settings": ("settings.json", "keybindings.json"),
+    "history": ("projects/", "file-history/", "history.jsonl"),
+}
+BINDING_KEYS = ("forceLoginMethod", "forceLoginOrgUUID", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport")
+BINDING_VARIABLES = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH",
+    "ANTHROPIC_BASE_URL",
+    "CLAUDE_CODE_OAUTH",
+    "CLAUDE_CODE_USE_",
+    "CLAUDE_SECURESTORAGE",
+)
+RETENTION, DEFAULT_DAYS = "cleanupPeriodDays", 30
+
+
+def entries(item: ShareItem) -> tuple[str, ...]:
+    return ENTRIES[item]
+
+
+def settings_file(account: Account) -> str:
+    return f"{account.dir}/settings.json"
+
+
+def settings(account: Account) -> dict[str, Any]:
+    path = settings_file(account)
+    try:
+        with open(path, "rb") as file:
+            value = json.load(file)
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise Refusal(f"{tilde(path)} is not valid JSON ({error}), so it is left as it is. Mend it first.") from None
+    if not isinstance(value, dict):
+        raise Refusal(f"{tilde(path)} holds no JSON object, so it is left as it is. Mend it first.")
+    return value
+
+
+def objection(item: ShareItem, source: Account, target: Account) -> str | None:
+    if item == "setup":
+        return None
+    theirs = settings(source)
+    days, own_days = (reading.number(each, RETENTION) for each in (theirs, settings(target)))
+    days, own_days = (DEFAULT_DAYS if value is None else value for value in (days, own_days))
+    if item == "history" and days != own_days:
+        shorter = source if days < own_days else target
+        return (
+            f"{shorter.name} would delete the shared transcripts after {min(days, own_days):g} days. "
+            f'Set "{RETENTION}": {max(days, own_days):g} in {tilde(settings_file(shorter))}'
+        )
+    if item == "settings":
+        bound = [key for key in BINDING_KEYS if key in theirs]
+        if bound := bound + [name for name in reading.mapping(theirs, "env") if name.startswith(BINDING_VARIABLES)]:
+            return f"{source.name}'s settings bind a login ({', '.join(bound)})"
+        if days < own_days and reading.names_in(f"{target.dir}/projects"):
+            return f"{source.name}'s {RETENTION} would delete {target.name}'s transcripts after {days:g} days"
+    return None
+
+
+def extras(account: Account) -> dict[str, list[str]]:
+    try:
+        with open(profile.state_file(account), "rb") as file:
+            servers = reading.mapping(profile.decode(file.read()).mcp_servers)
+    except (OSError, msgspec.DecodeError):
+        servers = {}
+    found = {}
+    for name, server in servers.items():
+        kind = reading.text(server, "type") or "stdio"
+        found[f"MCP server {name}"] = (
+            ["mcp", "add", "--scope", "user", "--transport", kind, name, url.partition("?")[0]]
+            if (url := reading.text(server, "url"))
+            else ["mcp", "add", "--scope", "user", name, *reading.server_words(server, "--env")]
+        )
+    installed = reading.Cached(reading.parsed)(f"{account.dir}/plugins/installed_plugins.json")
+    return found | {f"plugin {name}": ["plugin", "install", name] for name in reading.mapping(installed, "plugins")}

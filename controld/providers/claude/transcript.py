@@ -1,0 +1,119 @@
+"""The lines of a Claude transcript."""
+
+import os
+import re
+
+from controld.model import Failure, Progress, Reading, Summary
+from controld.providers import reading
+from controld.providers.claude import windows
+from controld.providers.interface import Json
+from controld.words import epoch
+
+TITLES = (
+    (b'"type":"custom-title"', "customTitle"),
+    (b'"type":"ai-title"', "aiTitle"),
+    (b'"type":"summary"', "summary"),
+)
+OF_INTEREST = re.compile(rb'"type": ?"(?:assistant|user|permission-mode)"')
+USER = re.compile(rb'"type": ?"user"')
+
+
+def typed_prompt(entry: Json) -> str | None:
+    """What the user wrote, unless this is a tool's result or a local command's echo."""
+    if entry.get("type") != "user" or entry.get("isMeta") or entry.get("isSidechain") or entry.get("isCompactSummary"):
+        return None
+    words = reading.prose(reading.dig(entry, "message", "content"))
+    return (
+        words if words and not words.startswith(("<local-command", "<command-", "<bash-", "<system-reminder")) else None
+    )
+
+
+def limit_reading(entry: Json, at: float) -> Reading | None:
+    info = reading.mapping(entry, "apiErrorParams", "rate_limit_info")
+    if entry.get("apiError") != "usage_limit_reached" or not (kind := reading.text(info, "rateLimitType")):
+        return None
+    window = windows.window(kind, 100, info.get("resetsAt"))
+    # It was refused, so whatever paid usage there is has no room.
+    return Reading(at, (window,), extra=False if window.binding else None)
+
+
+def failure(entry: Json, limit: Reading | None, reason: str) -> Failure:
+    if limit:
+        return "limit" if limit.windows[0].binding else "model_limit"
+    if entry.get("error") == "authentication_failed":
+        return "signed_out"
+    return (
+        "rejected" if re.search(r"signature.*thinking|Nothing was sent|belongs to another account", reason) else "other"
+    )
+
+
+def digest(line: bytes, progress: Progress) -> None:
+    if not OF_INTEREST.search(line) or (entry := reading.parsed(line)).get("isSidechain"):
+        return
+    progress.permissions = reading.text(entry, "permissionMode") or progress.permissions
+    at = epoch(entry.get("timestamp"))
+    if at is None or at < progress.since:
+        return
+    if typed_prompt(entry):
+        progress.started += 1
+        progress.failure = None
+    elif entry.get("isApiErrorMessage"):
+        limit = limit_reading(entry, at)
+        progress.readings += [limit] if limit else []
+        progress.reason = reading.title(reading.prose(reading.dig(entry, "message", "content")))
+        progress.failure = failure(entry, limit, progress.reason)
+    elif entry.get("type") == "assistant" and (model := reading.text(entry, "message", "model")) != "<synthetic>":
+        progress.answered += 1
+        progress.failure, progress.model = None, model
+
+
+def summary(path: str) -> Summary:
+    cwd = title = creator = None
+    scripted, spoken = False, False
+    for line in reading.opening(path):
+        if b'"session-owner"' in line[:40]:
+            owner = reading.parsed(line)
+            creator = f"{owner.get('accountUuid')}/{owner.get('organizationUuid')}"
+        elif USER.search(line):
+            entry = reading.parsed(line)
+            cwd, spoken = cwd or reading.text(entry, "cwd"), spoken or not entry.get("isSidechain")
+            scripted = (reading.text(entry, "entrypoint") or "").startswith("sdk")
+            if title := typed_prompt(entry):
+                break
+    with open(path, "rb", 0) as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - reading.GLANCE))
+        end = file.read()
+    for mark, key in TITLES:
+        if (position := end.rfind(mark)) >= 0:
+            line = end[end.rfind(b"\n", 0, position) + 1 :].partition(b"\n")[0]
+            title = reading.text(reading.parsed(line), key) or title
+            break
+    return Summary(cwd, title and reading.title(title), creator, scripted, hidden=not spoken)
+
+
+def said(line: bytes) -> tuple[str, str] | None:
+    entry = reading.parsed(line) if OF_INTEREST.search(line) else {}
+    if prompt := typed_prompt(entry):
+        return "User", prompt
+    answered = entry.get("type") == "assistant" and not entry.get("isApiErrorMessage") and not entry.get("isSidechain")
+    words = reading.prose(reading.dig(entry, "message", "content"))
+    return ("Assistant", words) if words and (answered or entry.get("isCompactSummary")) else None
+
+
+def consumed(path: str, since: float) -> tuple[float, int]:
+    """Dollars and turns since then. The transcript's cost is that of the whole session, and a budget is one run's."""
+    before = total = 0.0
+    answers: set[str | None] = set()
+    begun = False
+    with open(path, "rb") as file:
+        for line in file:
+            if b'"cost-state"' in line[:40]:
+                total = reading.number(reading.parsed(line), "totalCostUSD") or total
+                before = before if begun else total
+            elif OF_INTEREST.search(line):
+                entry = reading.parsed(line)
+                if (epoch(entry.get("timestamp")) or 0) >= since:
+                    begun = True
+                    if entry.get("type") == "assistant" and reading.text(entry, "message", "model") != "<synthetic>":
+                        answers.add(reading.text(entry, "message", "id"))
+    return max(total - before, 0), len(answers)

@@ -1,0 +1,31 @@
+"""Claude's usage windows, which its probe, status line and transcript each spell differently."""
+
+from controld.model import Window
+from controld.providers import reading
+from controld.words import epoch
+
+LENGTHS = {"five_hour": 300, "session": 300, "seven_day": 10080, "weekly_all": 10080, "weekly_scoped": 10080}
+
+
+def window(kind: str, percent: float | None, reset: object, scope: str | None = None) -> Window:
+    """`seven_day_opus` is the weekly window of one model."""
+    resets_at = epoch(reset) or reading.moment(reset)
+    base = next((name for name in LENGTHS if f"{kind}_".startswith(f"{name}_")), None)
+    if not base:
+        return Window(
+            kind.replace("_", " ") + (f" {scope}" if scope else ""), percent, None, scope, resets_at, binding=False
+        )
+    scope = (
+        scope or kind[len(base) + 1 :].replace("_", " ").capitalize() or ("scoped" if base == "weekly_scoped" else None)
+    )
+    name = reading.window_name(LENGTHS[base]) + (f" {scope}" if scope else "")
+    return Window(name, percent, LENGTHS[base], scope, resets_at, binding=scope is None)
+
+
+def by_key(table: object, percent_key: str, scale: float = 1) -> dict[str, Window]:
+    found = [
+        window(kind, round(percent * scale, 4), entry.get("resets_at", entry.get("resetsAt")))
+        for kind, entry in reading.mapping(table).items()
+        if kind != "extra_usage" and (percent := reading.number(entry, percent_key)) is not None
+    ]
+    return {each.name: each for each in found}

@@ -1,0 +1,50 @@
+"""Asking Codex's app server who is signed in, and for the limits and the models. It starts no thread."""
+
+from controld.model import Account, Identity, Probed, Reading
+from controld.providers import reading
+from controld.providers.codex import windows
+from controld.providers.interface import Json
+from shim import VERSION
+
+ACCOUNT, LIMITS, MODELS = 2, 3, 4
+
+
+def question() -> tuple[list[str], dict[str, str], list[Json]]:
+    messages: list[Json] = [
+        {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "turnout", "version": VERSION}}},
+        {"method": "initialized"},
+        {"id": ACCOUNT, "method": "account/read", "params": {"refreshToken": False}},
+        {"id": LIMITS, "method": "account/rateLimits/read", "params": {"excludeResetCreditDetails": True}},
+        {"id": MODELS, "method": "model/list", "params": {"includeHidden": True}},
+    ]
+    return ["--disable", "plugins", "--disable", "apps", "app-server"], {}, messages
+
+
+def figures(limits: Json, models: Json, at: float) -> Reading:
+    main = windows.snake(limits.get("rateLimits"))
+    snapshots = [*map(windows.snake, reading.mapping(limits, "rateLimitsByLimitId").values()), main]
+    found = {window.name: window for snapshot in snapshots for window in windows.of(snapshot)}
+    names = [reading.text(entry, key) for entry in reading.sequence(models, "data") for key in ("id", "model")]
+    offered = tuple(dict.fromkeys(filter(None, names))) if not models.get("nextCursor") else ()
+    allowed = reading.flag(limits, "ordinaryUsageAllowed")
+    return Reading(at, tuple(found.values()), True, allowed, bool(windows.has_credit(main)), offered)
+
+
+def answer(account: Account, messages: list[Json], asked_at: float) -> Probed | None:
+    replies = {reading.number(message, "id"): message for message in messages if "method" not in message}
+    if not replies.keys() >= {ACCOUNT, LIMITS, MODELS}:
+        return None
+    who, limits, models = (reading.mapping(replies[key], "result") for key in (ACCOUNT, LIMITS, MODELS))
+    if not who:
+        return Probed(error="Codex could not reach its service")
+    if who.get("account") is None:
+        return Probed(signed_in=who.get("requiresOpenaiAuth") is False)
+    if reading.text(who, "account", "type") != "chatgpt":
+        return Probed(True, Identity(plan="API key"))
+    user = reading.text(who, "userId")
+    workspace = reading.text(limits, "accountId") or reading.text(who, "workspaceRouting", "chatgptAccountId")
+    details = (reading.text(who, "account", key) for key in ("email", "workspaceName", "planType"))
+    identity = Identity(f"{user}/{workspace}" if user and workspace else None, *details)
+    if not limits:
+        return Probed(identity=identity, error="Codex got no figures")
+    return Probed(True, identity, figures(limits, models, asked_at))

@@ -1,0 +1,74 @@
+"""A Codex home. Only Codex can say who is signed in there, so the credential is never opened."""
+
+import os
+import tomllib
+from typing import Any
+
+from controld import system
+from controld.model import Account, Identity
+from controld.providers import reading
+from controld.providers.codex import signin
+from controld.providers.interface import Env
+from controld.words import tilde
+
+_settings = reading.Cached(lambda data: tomllib.loads(data.decode("utf-8-sig")))
+
+
+def settings_file(account: Account) -> str:
+    return f"{account.dir}/config.toml"
+
+
+def settings(account: Account) -> dict[str, Any]:
+    return _settings(settings_file(account)) or {}
+
+
+def credential(account: Account) -> str:
+    return f"{account.dir}/auth.json"
+
+
+def identity(account: Account) -> Identity | None:
+    return None
+
+
+def signed_in(account: Account) -> bool | None:
+    if os.path.exists(credential(account)):
+        return True
+    stores = (
+        each.get("cli_auth_credentials_store", "file")
+        for each in (settings(account), _settings("/etc/codex/config.toml") or {})
+    )
+    return False if all(store == "file" for store in stores) else None
+
+
+def other_sign_in(account: Account, cwd: str | None) -> bool:
+    own = settings(account)
+    profiles = any(name.endswith(".config.toml") for name in reading.names_in(account.dir))
+    return own.get("model_provider", "openai") != "openai" or "model_providers" in own or profiles
+
+
+def hazard(account: Account) -> str | None:
+    path = settings_file(account)
+    forced = (
+        "settings" in account.share
+        and os.path.islink(path)
+        and [k for k in settings(account) if k.startswith("forced_")]
+    )
+    if not forced:
+        return None
+    return (
+        f"the settings that {account.name} shares now have {forced[0]}, for which Codex may delete its login. "
+        f"Remove that key, or the link {tilde(path)}."
+    )
+
+
+def trusts(account: Account, cwd: str) -> bool:
+    projects = settings(account).get("projects")
+    return any(reading.text(projects, folder, "trust_level") == "trusted" for folder in system.ancestors(cwd))
+
+
+def onboarded(account: Account) -> bool:
+    return "projects" in settings(account)
+
+
+def sign_in(command: list[str], env: Env, device: bool) -> int:
+    return signin.run(command, env, device)

@@ -1,0 +1,51 @@
+"""What Codex accounts can share. Runtime state never is: with a linked socket, two accounts land on one server."""
+
+import tomllib
+from typing import Any
+
+from controld.model import Account, ShareItem
+from controld.providers import reading
+from controld.providers.codex import profile
+from controld.words import tilde
+from shim import Refusal
+
+ENTRIES = {
+    "setup": ("AGENTS.md", "skills/", "agents/", "prompts/", "rules/"),
+    "settings": ("config.toml", "hooks.json"),
+    # With the sessions go their locks, or two accounts could write one at once.
+    "history": ("sessions/", "archived_sessions/", "thread-writer-locks/", "memories/", "history.jsonl"),
+}
+BINDING_KEYS = ("forced_", "cli_auth_credentials_store", "sqlite_home")
+
+
+def entries(item: ShareItem) -> tuple[str, ...]:
+    return ENTRIES[item]
+
+
+def settings(account: Account) -> dict[str, Any]:
+    path = profile.settings_file(account)
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return tomllib.loads(file.read())
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise Refusal(f"{tilde(path)} is not valid TOML ({error}), so it is left as it is. Mend it first.") from None
+
+
+def objection(item: ShareItem, source: Account, target: Account) -> str | None:
+    if item != "settings":
+        return None
+    theirs = settings(source)
+    tables = [theirs, *map(reading.mapping, reading.mapping(theirs, "profiles").values())]
+    bound = [key for table in tables for key in table if key.startswith(BINDING_KEYS)]
+    return f"{source.name}'s settings bind a login ({', '.join(bound)})" if bound else None
+
+
+def extras(account: Account) -> dict[str, list[str]]:
+    own, found = settings(account), {}
+    for name, server in reading.mapping(own, "mcp_servers").items():
+        url = reading.text(server, "url")
+        rest = ["--url", url.partition("?")[0]] if url else reading.server_words(server, "--env")
+        found[f"MCP server {name}"] = ["mcp", "add", name, *rest]
+    return found | {f"plugin {name}": ["plugin", "add", name] for name in reading.mapping(own, "plugins")}

@@ -1,0 +1,192 @@
+"""What turnout needs to know of a CLI. A provider's modules fill these protocols."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from controld.model import (
+    Account,
+    Call,
+    Identity,
+    Live,
+    Override,
+    Probed,
+    Progress,
+    ShareItem,
+    Stream,
+    Summary,
+    Window,
+)
+
+Env = Mapping[str, str]
+Json = dict[str, Any]
+BRIEFING = "{}. That is the end of an earlier session. Say where the work stands, then wait for me."
+
+
+class Resumption(Struct, frozen=True):
+    """What a successor is told of the session that it takes over."""
+
+    session: str | None  # None where nothing has been said yet, so that the successor starts afresh.
+    transcript: str
+    progress: Progress
+    began: float
+    cwd: str  # The launch's own.
+    session_cwd: str
+    prompt: str | None
+    moved: bool
+
+
+class Arguments(Protocol):
+    def parse(self, args: Sequence[str], tty: bool) -> Call: ...
+
+    def override(self, call: Call, env: Env) -> Override | None: ...
+
+    def by_id(self, args: Sequence[str], session: str) -> list[str]:
+        """The same call, on this session instead of the newest."""
+
+    def consenting(self, args: Sequence[str]) -> list[str]:
+        """The same call, with the user's consent to go on with a session under another account."""
+
+    def wrapped(self, args: Sequence[str], call: Call) -> tuple[list[str], str | None]:
+        """The same call, in a form that can be stopped and resumed, with its session's id if that is known ahead."""
+
+    def streams(self, args: Sequence[str]) -> list[Stream]: ...
+
+    def successor(self, args: Sequence[str], resumption: Resumption) -> tuple[list[str], str]:
+        """Its arguments and its directory. Refuses where nothing is left of a budget."""
+
+    def resume(self, session: str, prompt: str | None = None) -> list[str]:
+        """A terminal session, or with a prompt a headless one."""
+
+    def briefed(self, path: str) -> list[str]:
+        """A fresh terminal session that is given the text of this file."""
+
+
+class Profile(Protocol):
+    """An account's dir, read without opening its credential."""
+
+    def credential(self, account: Account) -> str: ...
+
+    def identity(self, account: Account) -> Identity | None:
+        """None where only a probe can tell."""
+
+    def signed_in(self, account: Account) -> bool | None: ...
+
+    def other_sign_in(self, account: Account, cwd: str | None) -> bool:
+        """Whether its settings may let it run without a subscription's login."""
+
+    def hazard(self, account: Account) -> str | None:
+        """Why starting the CLI here would harm the login."""
+
+    def trusts(self, account: Account, cwd: str) -> bool: ...
+
+    def onboarded(self, account: Account) -> bool: ...
+
+    def sign_in(self, command: list[str], env: Env, device: bool) -> int: ...
+
+
+class Sharing(Protocol):
+    def entries(self, item: ShareItem) -> tuple[str, ...]:
+        """The allow-list. A name that ends in a slash is a folder."""
+
+    def objection(self, item: ShareItem, source: Account, target: Account) -> str | None: ...
+
+    def extras(self, account: Account) -> dict[str, list[str]]:
+        """What cannot be linked, each with the official arguments that add it. Secrets are left out of them."""
+
+
+class Probe(Protocol):
+    def question(self) -> tuple[list[str], dict[str, str], list[Json]]:
+        """Arguments, environment and messages. None of them reaches a model."""
+
+    def answer(self, account: Account, messages: list[Json], asked_at: float) -> Probed | None:
+        """None while the answer is incomplete."""
+
+
+class Sessions(Protocol):
+    """Where sessions lie, and which one a process holds."""
+
+    def transcripts(self, account: Account, cwd: str | None = None, since: float = 0) -> Iterator[tuple[str, str]]:
+        """Ids and paths. `since` asks for those begun after it. The filters only save work: others may be given too."""
+
+    def find(self, account: Account, session: str) -> str | None: ...
+
+    def parts(self, account: Account, session: str) -> list[str]:
+        """Every file that a resume needs, relative to the dir. The last is the transcript."""
+
+    def shared(self, account: Account) -> bool: ...
+
+    def signs(self, account: Account, pid: int) -> list[str]:
+        """Paths that change whenever `live` would."""
+
+    def live(self, account: Account, pid: int, cwd: str | None, since: float, known: Live) -> Live: ...
+
+    def running(self, account: Account, session: str) -> bool: ...
+
+    def forget(
+        self, target: Account, session: str, parts: list[str], replaced: bool
+    ) -> tuple[list[str], list[str]] | None:
+        """Where the target's index would hide the copy: the arguments that clear it, and the files at risk."""
+
+    def refusal(self, ask: Callable[[list[str]], str]) -> str | None:
+        """The provider's own words, if the CLI that `ask` runs refuses other accounts' sessions."""
+
+
+class Transcript(Protocol):
+    def digest(self, line: bytes, progress: Progress) -> None: ...
+
+    def summary(self, path: str) -> Summary: ...
+
+    def said(self, line: bytes) -> tuple[str, str] | None:
+        """Who spoke, and the text."""
+
+
+class HookCall(Struct, frozen=True):
+    kind: Literal["start", "switch", "status"]
+    words: str = ""
+    windows: tuple[Window, ...] = ()
+
+
+class Hooks(Protocol):
+    """For a CLI that can show turnout's words itself."""
+
+    def plugin(self, command: str) -> dict[str, str]:
+        """File names and their text."""
+
+    def environment(self, env: Env, plugin_dir: str, wanted: bool) -> dict[str, str | None]: ...
+
+    def parse(self, payload: str) -> HookCall: ...
+
+    def reply(self, call: HookCall, text: str) -> str: ...
+
+    def status_command(self, account: Account) -> str | None: ...
+
+    def with_status_command(self, account: Account, command: str | None) -> tuple[str, bytes]:
+        """The settings file, and what it should then hold."""
+
+
+class Provider(Struct, frozen=True):
+    name: str
+    label: str
+    variable: str
+    tested: str  # The version of the CLI that the tests run.
+    standard_dir: str  # In the home.
+    discover: str  # How the names of its other dirs in the home begin.
+    is_cli: Callable[[str, list[str]], bool]  # From a process's executable and command line.
+    is_tool: Callable[[list[str], Env], bool]  # Whether a process below it is a shell command that it runs.
+    overriding: tuple[str, ...]
+    network: tuple[str, ...]  # Its own variables that a probe needs to reach the service.
+    session_variable: str  # Where it tells its tools the session's id.
+    switch_command: str  # How a user asks for a switch from inside it.
+    reset: str  # What it would have sent the terminal on a clean exit.
+    drops_prompt: bool
+    login_revokes: bool
+    editor_setting: str | None
+    arguments: Arguments
+    profile: Profile
+    sharing: Sharing
+    probe: Probe
+    sessions: Sessions
+    transcript: Transcript
+    hooks: Hooks | None

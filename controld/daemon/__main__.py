@@ -1,0 +1,3 @@
+from controld.daemon.main import main
+
+main()

@@ -1,0 +1,179 @@
+"""What the daemon knows. The other modules of this package are functions over it."""
+
+import contextlib
+import dataclasses
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from controld import system
+from controld.accounts import logins
+from controld.accounts.registry import Registry
+from controld.model import Account, Activity, Event, Live, Mode, Pool, Progress, Reading, Receipt, Switch, Usage, Window
+from controld.providers import PROVIDERS
+from controld.providers.interface import Provider
+from controld.rules import limits
+from controld.rules.failover import Member
+from controld.store.history import History, Indexed
+from controld.store.places import Places
+from controld.store.receipts import Receipts
+from shim import Refusal
+
+
+@dataclasses.dataclass(slots=True, eq=False)
+class Launch:
+    """One attempt of a launch, as far as it has been seen."""
+
+    receipt: Receipt
+    account: Account | None
+    progress: Progress
+    switch: Switch | None
+    admitted: bool = False  # Until then it is only a plan that a shim was given.
+    cli: tuple[int, float] | None = None  # The confirmed process: pid and birth.
+    native: bool = False  # That process is known for the real CLI, and is not just the file that the shim ran.
+    look_at: float = 0  # When to try confirming it again.
+    live: Live = dataclasses.field(default_factory=Live)
+    signs: list[object] = dataclasses.field(default_factory=list)
+    unsettled_until: float = 0
+    stirred_at: float = 0
+    followed: tuple[str, int, int] | None = None  # The transcript: path, inode and offset.
+    harvested: bool = False
+    shown: tuple[Window, ...] | None = None  # What its status line last reported.
+    offer: tuple[str, float | None] | None = None  # The target's key, and the reset that it was made for.
+    told: set[str] = dataclasses.field(default_factory=set)
+    news: bool = False  # Something changed that may call for an offer or a switch.
+    deciding: bool = False
+    held_at: float = 0
+    outcome: str | None = None
+
+    @property
+    def provider(self) -> Provider:
+        return PROVIDERS[self.receipt.provider]
+
+    @property
+    def activity(self) -> Activity | None:
+        if self.receipt.asleep or "dialog" in self.told:
+            return "waiting"
+        if self.live.activity or not self.live.session:
+            return self.live.activity
+        return "busy" if self.progress.busy else "idle"
+
+
+@dataclasses.dataclass(slots=True)
+class Trial:
+    """How the probes of one account have gone."""
+
+    at: float | None = None
+    failures: int = 0
+    error: str | None = None
+    running: trio.Event | None = None
+
+
+class Core:
+    def __init__(self, places: Places, nursery: trio.Nursery, resident: bool) -> None:
+        self.places, self.nursery, self.resident = places, nursery, resident
+        self.registry, self.receipts, self.history = (
+            Registry(places),
+            Receipts(places["state"]),
+            History(places["state"]),
+        )
+        self.started_at = time.time()
+        self.launches: dict[str, Launch] = {}
+        self.receipts_stamp: system.Stamp | None = None
+        self.wake = trio.Event()
+        self.listeners: set[trio.MemorySendChannel[Event]] = set()
+        self.usages: dict[str, Usage] = {}
+        self.usage_changed = False
+        self.index: dict[str, Indexed] | None = None
+        # For the probes. The environment is that of the latest caller, and is held in memory only.
+        self.trials: dict[str, Trial] = {}
+        self.probe_slots = trio.CapacityLimiter(2)
+        self.probe_env: dict[str, str] | None = None
+        self.used_at = dict.fromkeys(PROVIDERS, 0.0)
+        self.watched_at = 0.0
+
+    def spawn(self, work: Callable[..., Awaitable[object]], *args: object) -> None:
+        """Background work, whose failure costs nothing but itself."""
+
+        async def guarded() -> None:
+            try:
+                await work(*args)
+            except Refusal as refusal:
+                logging.info("%s: %s", work.__name__, refusal)
+            except Exception:
+                logging.exception(work.__name__)
+
+        self.nursery.start_soon(guarded)
+
+    def track(self, receipt: Receipt) -> Launch:
+        account = self.registry.by_key.get(receipt.key or "")
+        if receipt.key and not account:  # A dir that is not listed, or not yet.
+            real = receipt.key.partition(":")[2]
+            account = Account(receipt.provider, receipt.account or "", real, real, receipt.value)
+        # Transcripts round their times down to the millisecond.
+        return Launch(receipt, account, Progress(receipt.at - 0.001), receipt.switch, stirred_at=receipt.at)
+
+    def emit(
+        self,
+        kind: str,
+        receipt: Receipt,
+        reason: str | None,
+        to: str | None = None,
+        once: str | None = None,
+        at: float | None = None,
+    ) -> bool:
+        name = self.registry.name_of(receipt.key) or receipt.account
+        return self.publish(
+            Event(at or time.time(), kind, receipt.id, receipt.provider, name, to, reason, receipt.cwd), once
+        )
+
+    def publish(self, event: Event, once: str | None = None) -> bool:
+        if not self.history.add(event, once):
+            return False
+        for listener in list(self.listeners):
+            try:
+                listener.send_nowait(event)
+            except trio.WouldBlock:  # It has stopped reading. Hanging up tells it that it missed something.
+                self.listeners.discard(listener)
+                listener.close()
+        return True
+
+    def login(self, account: Account) -> str:
+        """Limits belong to a login, so two dirs on one login share their figures."""
+        login = logins.identity(self.registry, account).login
+        return f"{account.provider}:{login}" if login else account.key
+
+    def usage(self, account: Account) -> Usage:
+        if (login := self.login(account)) not in self.usages:
+            self.usages[login] = self.history.usage(login)
+        return self.usages[login]
+
+    def record(self, account: Account, readings: list[Reading]) -> None:
+        before = usage = self.usage(account)
+        for reading in readings:
+            usage = limits.merge(usage, reading, time.time())
+        if usage != before:
+            self.usages[self.login(account)] = usage
+            self.history.keep_usage(self.login(account), usage)
+            self.usage_changed = True
+
+    def member(self, account: Account, cwd: str | None = None, ask_trust: bool = False) -> Member:
+        trusted = not ask_trust or not cwd or PROVIDERS[account.provider].profile.trusts(account, cwd)
+        return Member(account, logins.standing(self.registry, account, cwd), self.usage(account), trusted)
+
+    def members(self, pool: Pool, provider: str, cwd: str | None, ask_trust: bool = False) -> list[Member]:
+        return [self.member(account, cwd, ask_trust) for account in self.registry.members(pool, provider)]
+
+    def pool_of(self, receipt: Receipt) -> tuple[Pool | None, Mode]:
+        """The pool that a launch began in, while its account is still in it, and the mode that is in force."""
+        pool = self.registry.pools.get(receipt.key or "")
+        if not pool or pool.name != receipt.pool:
+            return None, "manual"
+        return pool, receipt.mode or pool.mode
+
+    def refresh(self) -> None:
+        """For background work, which goes on with the last good config while the file is broken."""
+        with contextlib.suppress(Refusal):
+            self.registry.refresh()

@@ -1,0 +1,139 @@
+"""Reading what launches write: which session each holds, how its turns end, and what that says of its account."""
+
+import os
+import time
+
+from controld import system
+from controld.accounts import logins
+from controld.daemon import monitor
+from controld.daemon.core import Core, Launch
+from controld.model import Live, Probed, Progress
+from controld.rules import limits
+from controld.words import clock
+
+TAIL = 1 << 20  # How far back a transcript is read when it is first seen.
+BACKLOG = 16 << 20  # And when more than this is new, so that its size never matters.
+SETTLING = 3  # Seconds after a sign of change in which a CLI may still be opening its files.
+
+
+def read_on(launch: Launch, path: str, progress: Progress) -> bool:
+    """Digests the whole lines that are new. Whether there were any."""
+    if not (stamp := system.stamp(path)):
+        return False
+    _, size, inode = stamp
+    known = (
+        launch.followed
+        if launch.followed and launch.followed[:2] == (path, inode) and launch.followed[2] <= size
+        else None
+    )
+    if known and known[2] == size:
+        return False
+    start = max(known[2], size - BACKLOG) if known else max(0, size - TAIL)
+    try:
+        with open(path, "rb", 0) as file:
+            data = os.pread(file.fileno(), size - start, start)
+    except OSError:
+        return False
+    *lines, partial = data.split(b"\n")
+    for line in lines:
+        launch.provider.transcript.digest(line, progress)
+    launch.followed = path, inode, size - len(partial)
+    return bool(lines)
+
+
+def conclude(core: Core, launch: Launch, progress: Progress) -> None:
+    assert launch.account
+    account, receipt, now = launch.account, launch.receipt, time.time()
+    readings, progress.readings = progress.readings, []
+    core.record(account, readings)
+    if progress.failure == "signed_out" and f"signed out {progress.started}" not in launch.told:
+        launch.told.add(f"signed out {progress.started}")
+        logins.note(core.registry, account, Probed(signed_in=False))
+    if progress.failure == "limit":
+        spent, until = limits.spent(core.usage(account), now)
+        if spent:
+            reason = f"spent until {clock(until, now)}" if until else "spent"
+            core.emit("limit", receipt, reason, once=f"limit:{receipt.id}:{receipt.key}:{until}")
+        elif readings and core.resident:
+            core.spawn(monitor.probe, core, account)
+
+
+def hold(core: Core, launch: Launch, live: Live) -> None:
+    assert launch.account
+    if live.session != launch.live.session:
+        if launch.live.session:  # After /clear or /resume, nothing of the last session's state holds.
+            launch.progress = Progress(time.time() - SETTLING)
+        if live.session:
+            core.history.keep_owner(f"{launch.receipt.provider}:{live.session}", launch.account.key, time.time())
+    launch.live = live
+
+
+def observe(core: Core, launch: Launch, afresh: bool = False) -> bool:
+    """Catches up with a running CLI. Whether anything changed. At rest this costs two or three stats."""
+    if not launch.account or not launch.cli or launch.receipt.kind in ("command", "server"):
+        return False
+    sessions, before, now = launch.provider.sessions, launch.live, time.time()
+    signs: list[object] = [system.stamp(path) for path in sessions.signs(launch.account, launch.cli[0])]
+    if signs != launch.signs:
+        launch.signs, launch.unsettled_until = signs, now + SETTLING
+        afresh = True
+    if afresh or (now < launch.unsettled_until and not before.transcript and any(signs)):
+        hold(core, launch, sessions.live(launch.account, launch.cli[0], launch.receipt.cwd, launch.receipt.at, before))
+    if grown := bool(launch.live.transcript and read_on(launch, launch.live.transcript, launch.progress)):
+        conclude(core, launch, launch.progress)
+    if changed := grown or launch.live != before:
+        launch.stirred_at = now
+    return changed
+
+
+def attributable(core: Core, launch: Launch, session: str, path: str) -> bool:
+    """Whether what was written to a session during this launch was written under its account."""
+    assert launch.account
+    key, account = f"{launch.receipt.provider}:{session}", launch.account
+    if core.history.owner(key) not in (None, account.key):
+        return False
+    if any(at > launch.receipt.at for at in core.history.moves(key).values()):
+        return False
+    sessions, summary = launch.provider.sessions, launch.provider.transcript.summary(path)
+    if summary.cwd != launch.receipt.cwd:
+        return False
+    login = logins.identity(core.registry, account).login
+    shared = any(sessions.shared(other) for other in core.registry.accounts[account.provider].values())
+    return summary.creator == login if login and summary.creator else not shared
+
+
+def harvest(core: Core, launch: Launch, session: str | None = None) -> None:
+    """Reads what an ended attempt left. A short run is over before anyone has seen which session it had."""
+    account, receipt, sessions = launch.account, launch.receipt, launch.provider.sessions
+    if (
+        (launch.harvested and not session)
+        or not account
+        or receipt.kind == "command"
+        or (receipt.asleep and not session)
+    ):
+        return
+    launch.harvested = True
+    if session := session or launch.live.session or receipt.session:
+        known = launch.live.transcript if session == launch.live.session else None
+        path = known if known and os.path.exists(known) else sessions.find(account, session)
+        if path and session != launch.live.session:
+            core.history.keep_owner(f"{receipt.provider}:{session}", account.key, receipt.at)
+        launch.live = Live(session, path)
+        if path and read_on(launch, path, launch.progress):
+            conclude(core, launch, launch.progress)
+        return
+    taken, found = {other.live.session for other in core.launches.values()}, []
+    for session, path in sessions.transcripts(account, receipt.cwd, 0 if receipt.resumes else receipt.at - 0.02):
+        try:
+            if (
+                session not in taken
+                and os.stat(path).st_mtime >= receipt.at - 0.02
+                and attributable(core, launch, session, path)
+            ):
+                read_on(launch, path, progress := Progress(launch.progress.since))
+                conclude(core, launch, progress)
+                found += [progress] if progress.started else []
+        except OSError:
+            continue
+    if len(found) == 1:
+        launch.progress = found[0]

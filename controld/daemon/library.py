@@ -1,0 +1,144 @@
+"""The answers to `ctl`'s questions about sessions: list, open, move and hand off."""
+
+import os
+import time
+
+import trio
+
+from controld import protocol
+from controld.daemon import choosing, moves, sessions, tracker
+from controld.daemon.core import Core
+from controld.daemon.sessions import Copy
+from controld.model import Account, Event, Lineage, Summary
+from controld.protocol import Reply
+from controld.providers import PROVIDERS, reading
+from controld.rules import failover, names, selection
+from controld.store import files
+from controld.words import fold, rfc3339, tilde
+from shim import Refusal
+
+HANDOFF_TEXT = 60_000  # Characters: about 15,000 tokens.
+HANDOFF_TAIL = 32 << 20
+HANDOFF_DAYS = 7
+
+
+def row(copy: Copy, about: Summary, now: float) -> Reply:
+    account = copy.account
+    return {
+        "id": copy.session,
+        "provider": account.provider,
+        "account": account.name,
+        "cwd": about.cwd,
+        "title": about.title,
+        "updated_at": rfc3339(copy.at),
+        "age": int(now - copy.at),
+        "colour": account.colour,
+    }
+
+
+async def listing(core: Core, request: protocol.Sessions) -> Reply:
+    tracker.survey(core)
+    found = await sessions.listing(core, None if request.all else choosing.directory(request.cwd, request.env))
+    ids = sorted(copy.session for copy, _ in found) if request.limit is not None else []
+    if request.account:
+        keys = {account.key for account in core.registry.resolve(request.account)}
+        found = [(copy, about) for copy, about in found if copy.account.key in keys]
+    for word in fold(request.text or "").split():
+        found = [
+            (copy, about) for copy, about in found if word in fold(about.title or "") or copy.session.startswith(word)
+        ]
+    now, shown = time.time(), found[: request.limit]
+    rows = [row(copy, about, now) for copy, about in shown]
+    if ids:
+        for each in rows:
+            each["short"] = names.shortest(each["id"], ids)
+    return {"sessions": rows, "total": len(found)}
+
+
+def allowed(core: Core, request: protocol.Request, target: Account, about: Summary) -> None:
+    """A strict rule where the session lives holds for its moves too."""
+    provider = PROVIDERS[target.provider]
+    env = {"TMUX": request.env.get("TMUX", "")}
+    facts = choosing.gather(core, provider, env, request.cwd, Lineage(), about.cwd or request.cwd or "/")
+    selection.strict_rule(facts, target, "asked for")
+
+
+def opening(copy: Copy, about: Summary) -> Reply:
+    return row(copy, about, time.time()) | {"args": PROVIDERS[copy.account.provider].arguments.resume(copy.session)}
+
+
+def recent_text(copy: Copy) -> str:
+    with open(copy.path, "rb") as file:
+        file.seek(max(0, copy.size - HANDOFF_TAIL))
+        said = [
+            f"## {who}\n\n{words}\n\n"
+            for who, words in filter(None, map(PROVIDERS[copy.account.provider].transcript.said, file))
+        ]
+    return "".join(said)[-HANDOFF_TEXT:]
+
+
+async def handoff(core: Core, request: protocol.Session, copy: Copy, about: Summary) -> Reply:
+    options = core.registry.resolve(request.account) if request.account else [copy.account]
+    target = next((account for account in options if account.provider == copy.account.provider), options[0])
+    allowed(core, request, target, about)
+    if target.key != copy.account.key and (reason := await moves.refused_before(core, target, copy.session)):
+        raise Refusal(f"{target.name} refused this conversation, and a hand-off is no way past that: {reason}")
+    if not (text := await trio.to_thread.run_sync(recent_text, copy)):
+        raise Refusal(f"session {copy.session} has no text to hand over.")
+    folder = f"{core.places['state']}/handoffs"
+    for name in reading.names_in(folder):
+        if time.time() - os.path.getmtime(f"{folder}/{name}") > HANDOFF_DAYS * 86400:
+            files.remove(f"{folder}/{name}")
+    path = f"{folder}/{copy.session}.md"
+    files.write(path, f"# The end of session {copy.session}\n\n{text}".encode(errors="replace"), 0o600)
+    core.publish(
+        Event(
+            time.time(),
+            "handoff",
+            None,
+            target.provider,
+            copy.account.name,
+            target.name,
+            f"session {copy.session}",
+            about.cwd,
+        )
+    )
+    args = PROVIDERS[target.provider].arguments.briefed(path)
+    return opening(copy, about) | {"provider": target.provider, "account": target.name, "args": args, "file": path}
+
+
+async def one(core: Core, request: protocol.Session) -> Reply:
+    tracker.survey(core)
+    copy, about = await sessions.resolve(core, request.session, choosing.directory(request.cwd, request.env))
+    return await handoff(core, request, copy, about) if request.handoff else opening(copy, about)
+
+
+async def move(core: Core, request: protocol.Move) -> Reply:
+    tracker.survey(core)
+    copy, about = await sessions.resolve(core, request.session, choosing.directory(request.cwd, request.env))
+    source, session, provider = copy.account, copy.session, PROVIDERS[copy.account.provider]
+    target = core.registry.resolve_for(provider.name, request.account)
+    if target.key == source.key:
+        raise Refusal(f"session {session} is on {target.name} already. Open it with: ctl resume {session}")
+    allowed(core, request, target, about)
+    trouble = failover.trouble(core.member(target), None, None, time.time())
+    if trouble and trouble.kind == "fault":
+        raise Refusal(trouble.text)
+    if reason := await moves.refused_before(core, target, session):
+        raise Refusal(f"{provider.label} refuses this session on {target.name}: {reason}")
+    running = provider.sessions.running(source, session)
+    if running and not request.while_running:
+        raise Refusal(
+            f"session {session} is running on {source.name}. Quit it first, use ctl switch, "
+            "or copy it as it is now with --while-running."
+        )
+    asides = await moves.move(
+        core, source, target, session, "replace" if request.replace else "keep" if request.keep else "refuse"
+    )
+    core.publish(
+        Event(time.time(), "move", None, provider.name, source.name, target.name, f"session {session}", about.cwd)
+    )
+    notes = [f"set aside: {tilde(path)}" for path in asides]
+    notes += [f"it is still open on {source.name}, and may go on there by itself: quit it there."] * running
+    notes += [trouble.text] if trouble else []
+    return opening(copy, about) | {"account": target.name, "from": source.name, "notes": notes}

@@ -1,0 +1,146 @@
+"""The answers that a shim acts on."""
+
+import os
+import time
+
+from msgspec.structs import replace
+
+from controld import protocol
+from controld.accounts import commands
+from controld.daemon import processes, tracker
+from controld.daemon.core import Core, Launch
+from controld.model import Account, Lineage, Receipt
+from controld.protocol import Reply
+from controld.providers import PROVIDERS
+from controld.providers.interface import Resumption
+from controld.rules.switching import CONTINUE
+from controld.store import places
+from shim import search
+
+ONE_LAUNCH_ONLY = ("TURNOUT_ACCOUNT", "TURNOUT_MODE", "TURNOUT_WAIT")
+
+
+def find_binary(core: Core, request: protocol.Launch, tried: list[str] | None = None) -> str:
+    paths = [request.env.get("PATH", commands.DEFAULT_PATH), core.registry.install.value.path]
+    return request.binary or search.find(request.provider, paths, request.cwd, tried)
+
+
+def environment(core: Core, request: protocol.Launch, receipt: Receipt) -> dict[str, str | None]:
+    provider, env = PROVIDERS[receipt.provider], request.env
+    changes: dict[str, str | None] = {name: None for name in ONE_LAUNCH_ONLY if name in env}
+    changes[processes.LAUNCH] = receipt.id
+    if env.get("_", "").startswith(f"{core.places['data']}/"):  # The shell's record of the command that it ran.
+        changes["_"] = receipt.binary
+    if receipt.origin == "override":
+        return changes
+    before = protocol.lineage(env)
+    lineage = Lineage(provider.name, receipt.chosen, before.accounts, before.values)
+    for table, value in (lineage.accounts, receipt.key), (lineage.values, receipt.value):
+        table.pop(provider.name, None)
+        if value and (
+            receipt.origin != "environment"
+            or receipt.switch
+            or (table is lineage.accounts and receipt.key in core.registry.by_key)
+        ):
+            table[provider.name] = value
+    changes |= {provider.variable: receipt.value, protocol.PARENT: protocol.dumps(lineage), **commands.user_name(env)}
+    if provider.hooks:
+        plugin = places.plugin(core.places, provider.name)
+        wanted = (
+            receipt.kind == "terminal"
+            and request.tty
+            and core.registry.several(provider.name)
+            and os.path.isdir(plugin)
+        )
+        changes |= provider.hooks.environment(env, plugin, wanted)
+    return changes
+
+
+def wrapping(request: protocol.Launch, receipt: Receipt) -> Reply | None:
+    provider, terminal = PROVIDERS[receipt.provider], receipt.kind == "terminal"
+    if not receipt.wrapped:
+        return None
+    return {
+        "terminal": terminal,
+        "reset": provider.reset,
+        "streams": [] if terminal else provider.arguments.streams(request.args),
+    }
+
+
+def run(
+    core: Core,
+    request: protocol.Launch,
+    receipt: Receipt,
+    args: list[str] | None,
+    say: list[str],
+    cwd: str | None = None,
+) -> Reply:
+    path = request.env.get("PATH", commands.DEFAULT_PATH)
+    program, argv = search.command(receipt.provider, receipt.binary, path, core.registry.install.value.path)
+    return {
+        "program": program,
+        "argv": [receipt.binary] if request.binary and len(argv) == 1 else argv,
+        "args": None if args == request.args else args,
+        "env": environment(core, request, receipt) | dict.fromkeys(receipt.dropped),
+        "cwd": cwd,
+        "say": say,
+        "wrap": wrapping(request, receipt),
+        "receipt": receipt,
+        "receipt_path": core.receipts.path(receipt.id, receipt.attempt),
+    }
+
+
+def start(
+    core: Core,
+    request: protocol.Launch,
+    receipt: Receipt,
+    args: list[str] | None,
+    say: list[str],
+    cwd: str | None = None,
+) -> Reply:
+    plan = run(core, request, receipt, args, say, cwd)
+    tracker.expect(core, receipt)
+    return plan
+
+
+def sleep(core: Core, request: protocol.Launch, receipt: Receipt, until: float, say: list[str]) -> Reply:
+    """The parent asks again at that time."""
+    receipt = replace(receipt, asleep=True, child=None)
+    tracker.expect(core, receipt)
+    path = core.receipts.path(receipt.id, receipt.attempt)
+    return {"wait": until, "say": say, "wrap": wrapping(request, receipt), "receipt": receipt, "receipt_path": path}
+
+
+def leave(status: int | None = None, *say: str) -> Reply:
+    """The parent ends with this status, or else as its CLI did."""
+    return {"exit": status, "say": say}
+
+
+def next_attempt(receipt: Receipt, account: Account | None = None) -> Receipt:
+    receipt = replace(
+        receipt, attempt=receipt.attempt + 1, at=time.time(), child=None, asleep=False, switch=None, passed=()
+    )
+    if not account or account.key == receipt.key:
+        return receipt
+    return replace(receipt, account=account.name, key=account.key, value=account.value)
+
+
+def resume(
+    core: Core, request: protocol.Launch, launch: Launch, receipt: Receipt, carry_on: bool, say: list[str]
+) -> Reply:
+    """Starts the successor of `launch` as `receipt` has it."""
+    provider, own_cwd = launch.provider, request.cwd or "/"
+    transcript = (launch.live.transcript or "") if receipt.session else ""
+    made_in = provider.transcript.summary(transcript).cwd if os.path.exists(transcript) else None
+    session_cwd = made_in if made_in and os.path.isdir(made_in) else receipt.cwd or own_cwd
+    moved = (
+        bool(receipt.session and core.history.moves(f"{provider.name}:{receipt.session}"))
+        or receipt.key != launch.receipt.key
+    )
+    prompt = CONTINUE if carry_on else None
+    resumption = Resumption(
+        receipt.session, transcript, launch.progress, receipt.began or 0, own_cwd, session_cwd, prompt, moved
+    )
+    args, cwd = provider.arguments.successor(request.args, resumption)
+    receipt = replace(receipt, binary=find_binary(core, request))
+    return start(core, request, receipt, args, say, cwd if cwd != own_cwd else None)

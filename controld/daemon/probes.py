@@ -1,0 +1,93 @@
+"""Running one probe. The CLI may be refreshing its login, and a refresh that is cut off signs the user out."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+
+import trio
+
+from controld import protocol
+from controld.accounts import commands
+from controld.daemon.core import Core
+from controld.model import Account, Probed
+from controld.providers import PROVIDERS, reading
+from controld.providers.interface import Json
+from controld.store import files
+
+OVERDUE = 15  # Seconds after which a probe counts as failed, though it is left to run.
+KEPT = 90  # And after which its input is closed.
+GRACE = 20  # Between that and SIGTERM, and again before SIGKILL.
+LONGEST = 4 << 20
+
+
+async def listen(account: Account, output: trio.abc.ReceiveStream, asked_at: float) -> Probed:
+    messages: list[Json] = []
+    pending, total = b"", 0
+    async for chunk in output:
+        if (total := total + len(chunk)) > LONGEST:
+            return Probed(error="its answer was too long")
+        *lines, pending = (pending + chunk).split(b"\n")
+        messages += [reading.parsed(line) for line in lines if line.startswith(b"{")]
+        if lines and (probed := PROVIDERS[account.provider].probe.answer(account, messages, asked_at)):
+            return probed
+    return Probed(error="it ended without an answer")
+
+
+async def see_off(process: trio.Process) -> None:
+    for number in signal.SIGTERM, signal.SIGKILL:
+        with trio.move_on_after(GRACE):
+            await process.wait()
+            return
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, number)
+    await process.wait()
+
+
+async def run(core: Core, account: Account, report: Callable[[Probed], None]) -> None:
+    """Reports once, or twice where an overdue answer still comes. Returns when the CLI has ended."""
+    args, extra, messages = PROVIDERS[account.provider].probe.question()
+    command, env = commands.official(core.registry, account, core.probe_env or {})
+    name = hashlib.sha256(os.fsencode(account.key)).hexdigest()[:16]
+    with contextlib.ExitStack() as ours, contextlib.ExitStack() as its:
+        lock = ours.enter_context(files.locked(f"{core.places['state']}/locks/probe-{name}", 0))
+        (its_input, questions), (answers, its_output) = os.pipe(), os.pipe()
+        for descriptor in its_input, its_output:
+            its.callback(os.close, descriptor)
+        output = ours.enter_context(contextlib.closing(trio.lowlevel.FdStream(answers)))
+        asking = ours.enter_context(open(questions, "wb", 0))
+        asking.write("".join(protocol.dumps(message) + "\n" for message in messages).encode())
+        asked_at = time.time()
+        null = subprocess.DEVNULL
+        start = functools.partial(
+            trio.lowlevel.open_process, stderr=null, start_new_session=True, cwd=core.places["state"]
+        )
+        # A CLI quits when its pipes close. `sleep` holds them open, so that this process's death cuts nothing off.
+        keeper = await start(["sleep", str(KEPT)], stdin=null, stdout=null, pass_fds=(questions, answers, lock))
+        try:
+            process = await start([*command, *args], env=env | extra, stdin=its_input, stdout=its_output)
+        except OSError:
+            keeper.kill()
+            raise
+        its.close()
+        probed = None
+        with trio.move_on_after(KEPT):
+            async with trio.open_nursery() as nursery:
+
+                async def overdue() -> None:
+                    await trio.sleep(OVERDUE)
+                    report(Probed(error=f"it gave no answer within {OVERDUE} s"))
+
+                nursery.start_soon(overdue)
+                probed = await listen(account, output, asked_at)
+                nursery.cancel_scope.cancel()
+        keeper.kill()
+        asking.close()
+        if probed:
+            report(probed)
+        await keeper.wait()
+        await see_off(process)

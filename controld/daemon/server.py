@@ -1,0 +1,150 @@
+"""The socket. Whatever goes wrong on a connection costs only that connection."""
+
+import contextlib
+import logging
+import os
+import socket
+import struct
+import sys
+from collections.abc import Awaitable, Callable
+
+import trio
+
+import shim
+from controld import protocol, system
+from controld.daemon import reports, routes
+from controld.daemon.core import Core
+from controld.model import Event
+from controld.protocol import Reply
+from shim import FAILED, VERSION, Refusal, client
+
+STALL = 10  # Seconds that a client may take to send a request or to read a reply.
+PULSE = client.PATIENCE / 3
+SOL_LOCAL, LOCAL_PEERCRED = 0, 1
+
+
+def peer_uid(connection: trio.socket.SocketType) -> int:
+    if sys.platform == "linux":
+        return int(struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
+    return int(struct.unpack_from("II", connection.getsockopt(SOL_LOCAL, LOCAL_PEERCRED, 76))[1])  # struct xucred
+
+
+def release_order(release: str) -> list[int]:
+    return [int(part) if part.isdecimal() and len(part) < 10 else 0 for part in release.split(".")]
+
+
+class Connection:
+    def __init__(self, connection: trio.socket.SocketType) -> None:
+        self.socket, self.pending = connection, bytearray()
+
+    async def line(self) -> bytes | None:
+        searched = 0
+        with trio.fail_after(STALL):
+            while (end := self.pending.find(b"\n", searched)) < 0 and (
+                searched := len(self.pending)
+            ) <= protocol.LONGEST:
+                if not (chunk := await self.socket.recv(1 << 16)):
+                    return None
+                self.pending += chunk
+        if not 0 <= end <= protocol.LONGEST:
+            raise Refusal(f"the request is longer than {protocol.LONGEST >> 20} MiB.", FAILED)
+        line = bytes(self.pending[:end])
+        del self.pending[: end + 1]
+        return line
+
+    async def send(self, data: bytes) -> None:
+        left = memoryview(data)
+        while left:
+            with trio.fail_after(STALL):
+                left = left[await self.socket.send(left) :]
+
+    async def pulsing(self, work: Callable[[], Awaitable[Reply]]) -> Reply:
+        """Tells the client that its answer is on the way. One that has given up already gets nothing done for it."""
+
+        async def pulse() -> None:
+            with contextlib.suppress(OSError, trio.TooSlowError):
+                while True:
+                    await trio.sleep(PULSE)
+                    await self.send(b"\n")
+
+        await self.send(b"\n")
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(pulse)
+            reply = await work()
+            nursery.cancel_scope.cancel()
+        return reply
+
+
+class Server:
+    def __init__(self, core: Core, listener: int) -> None:
+        self.core, self.stopping, self.answering = core, trio.Event(), 0
+        self.listener = trio.socket.from_stdlib_socket(socket.socket(fileno=listener))
+        self.code = system.stamp(shim.__file__)
+
+    def superseded(self, request: protocol.Request) -> bool:
+        newer = request.release not in (None, VERSION) and release_order(request.release or "") > release_order(VERSION)
+        return newer or system.stamp(shim.__file__) != self.code
+
+    async def stream_events(self, connection: Connection) -> None:
+        sender, receiver = trio.open_memory_channel[Event](1000)
+        self.core.listeners.add(sender)
+
+        async def until_closed(scope: trio.CancelScope) -> None:
+            with contextlib.suppress(OSError, trio.TooSlowError):
+                while await connection.socket.recv(1 << 12):
+                    pass
+                while True:  # It may only have closed its writing side.
+                    await connection.socket.send(b"")
+                    await trio.sleep(STALL)
+            scope.cancel()
+
+        try:
+            await connection.send(protocol.encode({"subscribed": True}))
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(until_closed, nursery.cancel_scope)
+                with contextlib.suppress(OSError, trio.TooSlowError):
+                    async for event in receiver:
+                        await connection.send(protocol.encode(reports.event_row(event)))
+                nursery.cancel_scope.cancel()
+        finally:
+            self.core.listeners.discard(sender)
+
+    async def converse(self, connection: Connection) -> None:
+        if peer_uid(connection.socket) != os.getuid():
+            raise Refusal("this daemon belongs to another user.", FAILED)
+        while (line := await connection.line()) is not None:
+            request = protocol.decode(line)
+            if isinstance(request, protocol.Stop) or self.superseded(request):
+                self.stopping.set()
+                return await connection.send(protocol.encode({"retired": True, "pid": os.getpid()}))
+            if isinstance(request, protocol.Events):
+                return await self.stream_events(connection)
+            self.answering += 1
+            try:
+                if request.pulse and type(request) not in (protocol.Launch, protocol.Status):
+                    reply = await connection.pulsing(lambda: routes.answer(self.core, request))  # noqa: B023
+                else:
+                    reply = await routes.answer(self.core, request)
+                await connection.send(protocol.encode(reply))
+            finally:
+                self.answering -= 1
+        return None
+
+    async def attend(self, accepted: trio.socket.SocketType) -> None:
+        connection = Connection(accepted)
+        with accepted, contextlib.suppress(OSError, trio.TooSlowError):
+            try:
+                await self.converse(connection)
+            except Refusal as refusal:
+                await connection.send(protocol.encode({"error": str(refusal), "status": refusal.status}))
+
+    async def accept(self) -> None:
+        with self.listener:
+            while True:
+                try:
+                    accepted, _ = await self.listener.accept()
+                except OSError as error:  # Out of descriptors, most likely. The stalled will be gone soon.
+                    logging.warning("accept: %s", error)
+                    await trio.sleep(0.1)
+                else:
+                    self.core.spawn(self.attend, accepted)

@@ -1,0 +1,160 @@
+"""One list of sessions across accounts, and the account that each belongs to."""
+
+import os
+from collections.abc import Iterable
+
+import trio
+from msgspec import Struct
+
+from controld.accounts import logins
+from controld.daemon.core import Core
+from controld.model import Account, Call, Summary
+from controld.providers import PROVIDERS
+from controld.store import copies
+from controld.store.history import Indexed
+from shim import Refusal
+
+
+class Copy(Struct, gc=False):
+    session: str
+    account: Account
+    path: str
+    at: float
+    size: int
+    inode: int
+
+    @property
+    def key(self) -> str:
+        return f"{self.account.provider}:{self.session}"
+
+
+def copy_at(session: str, account: Account, path: str | None) -> list[Copy]:
+    try:
+        status = os.stat(path or "")
+    except OSError:
+        return []
+    return [Copy(session, account, path or "", status.st_mtime, status.st_size, status.st_ino)]
+
+
+def index(core: Core) -> dict[str, Indexed]:
+    if core.index is None:
+        core.index = core.history.summaries()
+    return core.index
+
+
+def summary(known: dict[str, Indexed], copy: Copy, changed: dict[str, Indexed]) -> Summary:
+    entry = known.get(copy.path)
+    if not entry or entry[0] != copy.at or entry[1] != copy.size:
+        try:
+            entry = known[copy.path] = changed[copy.path] = (
+                copy.at,
+                copy.size,
+                PROVIDERS[copy.account.provider].transcript.summary(copy.path),
+            )
+        except OSError:
+            return Summary(hidden=True)
+    return entry[2]
+
+
+def current(core: Core, held: list[Copy]) -> Copy:
+    """The copy of the account that last ran the session, or else of the one that holds it."""
+    if len(held) == 1:
+        return held[0]
+    owner = core.history.owner(held[0].key)
+    best = next((copy for copy in held if copy.account.key == owner), None)
+    if not best:
+        creator = summary({}, held[0], {}).creator
+
+        def rank(copy: Copy) -> tuple[bool, float, bool, bool]:
+            made_it = creator is not None and logins.identity(core.registry, copy.account).login == creator
+            own_folder = not PROVIDERS[copy.account.provider].sessions.shared(copy.account)
+            return core.registry.adopted(copy.account), copy.at, made_it, own_folder
+
+        best = max(held, key=rank)
+    for copy in held:  # It may have gone on elsewhere without the shims.
+        same_file = os.path.basename(copy.path) == os.path.basename(best.path)
+        if same_file and copy.size > best.size and copies.compare(copy.path, best.path, True) == "behind":
+            best = copy
+    return best
+
+
+def holders(core: Core, provider: str, session: str) -> list[Copy]:
+    find = PROVIDERS[provider].sessions.find
+    return [
+        c
+        for account in core.registry.accounts[provider].values()
+        for c in copy_at(session, account, find(account, session))
+    ]
+
+
+def gather(accounts: Iterable[Account], cwd: str | None) -> list[list[Copy]]:
+    held: dict[str, list[Copy]] = {}
+    for account in accounts:
+        for session, path in PROVIDERS[account.provider].sessions.transcripts(account, cwd):
+            for copy in copy_at(session, account, path):
+                held.setdefault(account.provider + session, []).append(copy)
+    return list(held.values())
+
+
+def newest(core: Core, selected: Account, call: Call, cwd: str | None, alone: bool) -> tuple[Copy, bool] | None:
+    """What `--continue` means here, and whether the CLI would find something else by itself.
+
+    It looks at the selected account, the sessions moved from it and, unless the account stands `alone`, its pool.
+    """
+    pool = None if alone else core.registry.pools.get(selected.key)
+    reach = {
+        selected.key,
+        *(account.key for account in (core.registry.members(pool, selected.provider) if pool else ())),
+    }
+    groups = gather(core.registry.accounts[selected.provider].values(), None if call.anywhere else cwd)
+    groups = [held for held in groups if any(copy.account.key in reach for copy in held)]
+    moved, known = core.history.moved(), core.index or {}
+    copied = any(held[0].key in moved or len({copy.inode for copy in held}) > 1 for held in groups)
+    found = sorted(((current(core, held), held) for held in groups), key=lambda pair: pair[0].at, reverse=True)
+    for copy, held in found:
+        if copy.account.key not in reach and selected.key not in core.history.moves(copy.key):
+            # With shared history the selected account has this very file, and the session is as much its own.
+            own = next((each for each in held if each.account.key == selected.key and each.inode == copy.inode), None)
+            if not own and not any(each.account.key == selected.key for each in held):
+                continue
+            copy = own or copy
+        about = summary(known, copy, {})
+        if not about.hidden and (call.scripted_too or not about.scripted) and (call.anywhere or about.cwd == cwd):
+            return copy, copied or copy.account.key != selected.key
+    return None
+
+
+async def listing(core: Core, cwd: str | None) -> list[tuple[Copy, Summary]]:
+    """Newest first. `cwd` keeps those of one directory."""
+    known, accounts = index(core), core.registry.all()
+    changed: dict[str, Indexed] = {}
+    groups = await trio.to_thread.run_sync(gather, accounts, cwd)
+    found = sorted((current(core, held) for held in groups), key=lambda copy: copy.at, reverse=True)
+    summaries = await trio.to_thread.run_sync(lambda: [summary(known, copy, changed) for copy in found])
+    gone = [] if cwd else list(known.keys() - {copy.path for copy in found})
+    for path in gone:
+        del known[path]
+    if changed or gone:
+        core.history.keep_summaries(changed, gone)
+    return [
+        (copy, about)
+        for copy, about in zip(found, summaries, strict=True)
+        if not about.hidden and cwd in (None, about.cwd)
+    ]
+
+
+async def resolve(core: Core, text: str, cwd: str | None) -> tuple[Copy, Summary]:
+    """The session that a SESSION on the command line means."""
+    text = text.strip().lower()
+    if text == "last":
+        if found := await listing(core, cwd):
+            return found[0]
+        raise Refusal("no session was run in this directory. See the others with: ctl sessions --all")
+    everything = await trio.to_thread.run_sync(gather, core.registry.all(), None)
+    matches = [held for held in everything if text and held[0].session.startswith(text)]
+    if not matches:
+        raise Refusal(f'no session "{text}" has a transcript. See those that do with: ctl sessions --all')
+    if len(matches) > 1:
+        raise Refusal(f'"{text}" begins the ids of {len(matches)} sessions. Type more of it.')
+    copy = current(core, matches[0])
+    return copy, summary({}, copy, {})

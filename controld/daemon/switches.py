@@ -1,0 +1,158 @@
+"""A switch that the user asks for, by `ctl switch` or from inside the CLI."""
+
+import time
+
+import trio
+
+from controld import protocol
+from controld.daemon import evidence, offers, processes, switcher, tracker
+from controld.daemon.core import Core, Launch
+from controld.model import Account
+from controld.protocol import Reply
+from controld.rules import failover
+from controld.words import quote
+from shim import Refusal
+
+PATIENCE = 30
+
+
+def enclosing(launches: list[Launch], request: protocol.Request) -> Launch | None:
+    """The launch that the caller runs inside. TURNOUT_LAUNCH cannot tell: a shared server has the first one's."""
+    if processes.LAUNCH not in request.env:
+        return None
+    family = processes.lineage(request.pid)
+    by_session = [
+        each
+        for each in launches
+        if each.live.session and each.live.session == request.env.get(each.provider.session_variable)
+    ]
+    by_process = [each for pid in family for each in launches if each.receipt.pid == pid]
+    return next((each for each in by_process if each.receipt.wrapped and each is by_process[0]), None) or next(
+        iter(by_session + by_process), None
+    )
+
+
+def meant(launches: list[Launch], request: protocol.Switch, inside: Launch | None) -> list[Launch]:
+    terminals = [launch for launch in launches if launch.receipt.kind == "terminal"]
+    if request.launch:
+        found = [launch for launch in launches if launch.receipt.id.startswith(request.launch.lower())]
+        if len(found) != 1:
+            raise Refusal(f'"{request.launch}" is not the id of one running launch. See: ctl ps')
+        return found
+    if inside and not request.all:
+        return [inside]
+    if not terminals:
+        raise Refusal("no terminal session is running. To take a closed one along, run: ctl move SESSION NAME")
+    if len(terminals) > 1 and not request.all:
+        raise Refusal(f"{len(terminals)} sessions are running. Pick one with --launch ID (see ctl ps), or use --all.")
+    return terminals
+
+
+def choices(core: Core, launch: Launch) -> str:
+    now, parts = time.time(), []
+    for account in core.registry.accounts[launch.receipt.provider].values():
+        if account.key != launch.receipt.key:
+            member = core.member(account)
+            trouble, used = failover.trouble(member, None, None, now), failover.used(member, now)
+            state = (
+                "not usable"
+                if trouble and trouble.kind == "fault"
+                else trouble.text.removeprefix(account.name).removeprefix(" is").strip()
+                if trouble
+                else None
+            )
+            parts.append(f"{account.name} ({state or ('no data' if used is None else f'{used:.0f}%')})")
+    name = launch.account.name if launch.account else "no account"
+    return f"on {name}. " + (
+        f"Choices: {', '.join(parts)}." if parts else "To add another account, see: ctl add --help"
+    )
+
+
+def target_of(core: Core, launch: Launch, name: str | None) -> Account | None:
+    if name:
+        return core.registry.resolve_for(launch.receipt.provider, name)
+    offers.react(core, launch)
+    target = offers.standing_offer(core, launch)
+    if launch.offer and not target:
+        launch.offer = None
+        raise Refusal(f"that offer is out of date. This session is {choices(core, launch)}")
+    return target
+
+
+async def result(core: Core, launch: Launch, target: Account) -> tuple[str, str]:
+    with trio.move_on_after(PATIENCE):
+        while now := core.launches.get(launch.receipt.id):
+            if now is launch and launch.outcome:
+                raise Refusal(launch.outcome)
+            if now is not launch and now.switch and now.switch.step == "rolled_back":
+                raise Refusal(f"back on {now.receipt.account}: {now.switch.reason}")
+            if now is not launch and now.switch and now.switch.step == "confirmed":
+                return "switched", f"now on {target.name}."
+            if "dialog" in now.told:
+                return (
+                    "waiting",
+                    f"{launch.provider.label} is asking something before it goes on as {target.name}. Answer it there.",
+                )
+            await trio.sleep(0.02)
+        raise Refusal("the launch ended before the switch was done. Its session is whole: see ctl sessions")
+    return "waiting", f"the switch to {target.name} is still under way. See: ctl ps"
+
+
+async def one(core: Core, request: protocol.Switch, launch: Launch, inside: bool) -> tuple[str, str]:
+    """The state that it is left in, and what to tell the user."""
+    if request.cancel:
+        return (
+            ("cancelled", "the switch is called off.")
+            if switcher.cancel(core, launch)
+            else ("unchanged", "no switch is waiting.")
+        )
+    if not launch.account or launch.receipt.kind != "terminal":
+        raise Refusal("only a terminal session on one of your accounts can be switched.")
+    evidence.observe(core, launch, afresh=True)
+    if not (target := target_of(core, launch, request.account)):
+        return "unchanged", f"this session is {choices(core, launch)}"
+    if launch.switch and launch.switch.target == target.key and launch.switch.step in ("stopping", "starting"):
+        return await result(core, launch, target)
+    if target.key == launch.receipt.key:
+        return "unchanged", f"this session is on {target.name} already."
+    if not launch.receipt.wrapped and not launch.receipt.only:
+        session = (
+            request.env.get(launch.provider.session_variable)
+            if inside and not launch.live.session
+            else switcher.spoken(launch)
+        )
+        command = switcher.command_after_quitting(launch, target, session)
+        raise Refusal(f"this launch cannot be switched in place. Quit it, then run: {command}")
+    if not launch.cli:
+        raise Refusal("this launch is not confirmed, so it is left alone. See: ctl ps")
+    # From inside, the command that asks is itself what keeps the CLI busy.
+    resting = switcher.at_rest(launch) or (inside and not launch.progress.in_turn)
+    if not resting and not request.when_idle and not launch.receipt.only:
+        raise Refusal(
+            f"this session is not idle. To switch when it is, run: ctl switch {quote(target.name)} --when-idle"
+        )
+    await switcher.request(core, launch, target, "asked for", force=request.force, asker=request.pid)
+    if inside or not resting:
+        return "pending", f"switching to {target.name}" + ("." if resting else " when this session is idle.")
+    switcher.drive(core, launch)
+    return await result(core, launch, target)
+
+
+async def answer(core: Core, request: protocol.Switch) -> Reply:
+    launches = tracker.survey(core)
+    inside = enclosing(launches, request)
+    chosen, rows = meant(launches, request, inside), []
+
+    async def run(launch: Launch) -> None:
+        try:
+            state, message = await one(core, request, launch, launch is inside)
+        except Refusal as refusal:
+            state, message = "refused", str(refusal)
+        rows.append(
+            {"launch": launch.receipt.id, "provider": launch.receipt.provider, "state": state, "message": message}
+        )
+
+    async with trio.open_nursery() as nursery:
+        for launch in chosen:
+            nursery.start_soon(run, launch)
+    return {"switches": rows}

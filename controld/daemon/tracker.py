@@ -1,0 +1,193 @@
+"""The life of a launch: from its receipt, through confirmation, to its end."""
+
+import logging
+import time
+
+import trio
+from msgspec.structs import replace
+
+from controld import system
+from controld.accounts import logins
+from controld.daemon import evidence, monitor, moves, notices, processes
+from controld.daemon.core import Core, Launch
+from controld.daemon.processes import Family
+from controld.model import Account, Receipt
+from controld.providers import PROVIDERS
+
+PATIENCE = 2  # Seconds that a shim has to act on its plan.
+
+
+def expect(core: Core, receipt: Receipt) -> Launch:
+    """A plan was handed out. Known in memory, the launch is followed even where its receipt cannot be written."""
+    if earlier := core.launches.get(receipt.id):
+        retire(core, earlier)
+    launch = core.launches[receipt.id] = core.track(receipt)
+    core.wake.set()
+    return launch
+
+
+def admit(core: Core, launch: Launch) -> None:
+    receipt, launch.admitted = launch.receipt, True
+    if receipt.asleep:
+        return
+    if receipt.began in (None, receipt.at):
+        if receipt.fallback:
+            avoided = replace(receipt, account=receipt.fallback[0], key=None)
+            core.emit("fallback", avoided, receipt.fallback[1], receipt.account, f"fallback:{receipt.id}", receipt.at)
+        core.emit("launch", receipt, f"{receipt.origin}: {receipt.why}", once=f"launch:{receipt.id}", at=receipt.at)
+    notices.label_pane(core, receipt, receipt.account)
+
+
+def adopt(core: Core, receipt: Receipt) -> Launch:
+    """Takes a launch as its shim wrote it down, with the switch that an earlier daemon may have begun."""
+    launch = core.launches.get(receipt.id)
+    if not launch or (launch.receipt.attempt, launch.receipt.at) != (receipt.attempt, receipt.at):
+        if launch and launch.receipt.attempt != receipt.attempt:
+            retire(core, launch)
+        launch = core.launches[receipt.id] = core.track(receipt)
+        launch.switch = core.receipts.switch(receipt.id, receipt.attempt) or receipt.switch
+    launch.receipt = receipt
+    if not launch.admitted:
+        admit(core, launch)
+    return launch
+
+
+def scan(core: Core) -> None:
+    """Takes in the receipts that are new."""
+    stamp = system.stamp(core.receipts.dir)
+    if stamp == core.receipts_stamp:
+        return
+    core.receipts_stamp = stamp if stamp and time.time_ns() - stamp[0] > 2e7 else None
+    for name, attempt in core.receipts.names():
+        known = core.launches.get(name)
+        if known and (known.receipt.attempt > attempt or (known.receipt.attempt == attempt and known.admitted)):
+            continue
+        if (receipt := core.receipts.read(name, attempt)) and receipt.provider in PROVIDERS:
+            adopt(core, receipt)
+        elif core.resident:
+            core.receipts.discard_damaged(name, attempt)
+
+
+def confirm(core: Core, launch: Launch, family: Family) -> None:
+    receipt, now = launch.receipt, time.time()
+    age = abs(now - receipt.at)
+    launch.look_at = now + min(age / 2, 30) if not launch.cli or age < 1 else float("inf")
+    if receipt.asleep or not processes.alive(receipt) or not (found := processes.find_cli(receipt, family)):
+        return
+    pid, native, right_dir = found
+    if not right_dir:
+        launch.cli = None
+        reason = f"the CLI runs with another {launch.provider.variable} than it was given"
+        core.emit("mismatch", receipt, reason, once=f"mismatch:{receipt.id}")
+    elif born := system.birth(pid):
+        launch.cli, launch.native, launch.signs = (pid, born), native, []
+        if not launch.admitted:
+            admit(core, launch)
+
+
+def retire(core: Core, launch: Launch) -> None:
+    """An attempt is over."""
+    evidence.harvest(core, launch)
+    if core.resident:
+        core.receipts.discard(launch.receipt.id, launch.receipt.attempt)
+
+
+def outcome(launch: Launch, status: int | None) -> str | None:
+    progress = launch.progress
+    if status is not None:
+        how = (
+            "finished" if not status else f"ended by signal {-status}" if status < 0 else f"failed with status {status}"
+        )
+        return f"{how}: {progress.reason}" if status and progress.failure else how
+    if launch.receipt.kind != "headless" or not progress.started:
+        return None
+    return (
+        f"failed: {progress.reason}"
+        if progress.failure
+        else "answered"
+        if progress.answered and not progress.busy
+        else None
+    )
+
+
+def finish(core: Core, launch: Launch, status: int | None = None) -> None:
+    receipt = launch.receipt
+    if core.launches.get(receipt.id) is launch:
+        del core.launches[receipt.id]
+    retire(core, launch)
+    if not launch.admitted:
+        return
+    if how := outcome(launch, status):
+        core.emit("end", receipt, how, once=f"end:{receipt.id}")
+    if not any(
+        other.receipt.tmux == receipt.tmux and other.receipt.kind == "terminal" for other in core.launches.values()
+    ):
+        notices.label_pane(core, receipt, None)
+    if launch.account and core.resident:
+        if launch.live.session and receipt.pool:
+            core.spawn(moves.level, core, launch.account, launch.live.session)
+        if (
+            receipt.kind != "headless"
+            and core.registry.seen(launch.account).checked_at
+            and logins.unchecked(core.registry, launch.account)
+        ):
+            core.spawn(monitor.probe, core, launch.account)  # It may have been a sign-in.
+
+
+def bury(core: Core, launch: Launch) -> None:
+    """The launch's own process is gone. A CLI that has lost its waiting parent has no terminal to go back to."""
+    receipt = launch.receipt
+    found = processes.find_cli(receipt, Family()) if receipt.child and system.exists(receipt.child) else None
+    if found and found[2] and (born := system.birth(found[0])) and processes.terminate((found[0], born)):
+        core.emit("end", receipt, "ended, because its waiting parent was killed", once=f"end:{receipt.id}")
+    finish(core, launch)
+
+
+def check(core: Core, launch: Launch, family: Family, thorough: bool) -> bool:
+    """Looks at one launch. Whether it has news. `thorough` also notices a zombie and a reused pid."""
+    receipt, now = launch.receipt, time.time()
+    if not (processes.alive(receipt) if thorough else system.exists(receipt.pid)):
+        if not launch.admitted:
+            scan(core)
+        bury(core, core.launches.get(receipt.id, launch))
+        return False
+    if not launch.native and not launch.look_at > now:
+        confirm(core, launch, family)
+    if not launch.admitted and not receipt.wrapped and abs(now - receipt.at) > PATIENCE:
+        del core.launches[receipt.id]
+        return False
+    return evidence.observe(core, launch)
+
+
+def survey(core: Core) -> list[Launch]:
+    """The running launches, as of now."""
+    scan(core)
+    family = Family()
+    for launch in list(core.launches.values()):
+        if not launch.cli:
+            launch.look_at = 0
+        launch.news |= check(core, launch, family, thorough=True)
+    return [launch for launch in core.launches.values() if launch.admitted]
+
+
+def catch_up(core: Core, accounts: list[Account]) -> None:
+    """Before a decision about these accounts: what their launches have left since the last look."""
+    if not core.resident:
+        scan(core)
+    keys = {account.key for account in accounts}
+    for launch in list(core.launches.values()):
+        if launch.receipt.key in keys and not launch.harvested and not system.exists(launch.receipt.pid):
+            evidence.harvest(core, launch)
+
+
+async def each(core: Core, launches: list[Launch], thorough: bool) -> None:
+    family = Family()
+    for launch in launches:
+        if core.launches.get(launch.receipt.id) is launch:
+            began = time.perf_counter()
+            try:
+                launch.news |= check(core, launch, family, thorough)
+            except Exception:
+                logging.exception("launch %s", launch.receipt.id)
+            if time.perf_counter() - began > 1e-4:  # A shim that is waiting goes first.
+                await trio.lowlevel.checkpoint()

@@ -1,0 +1,1 @@
+"""Each module has `configure(parser)` and `run(args)`, which may return an exit status."""

@@ -1,0 +1,74 @@
+"""Start, stop or inspect controld. The shims start it when they need it, so none of this is required.
+
+install writes a systemd user unit or a launchd agent, and starts it. uninstall removes that."""
+
+import argparse
+import os
+import signal
+import time
+
+from controld.ctl import link, show
+from controld.store import places as store
+from shim import Refusal, client, spawn
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from shim.client import Message
+
+STOPPING = 15
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("action", choices=["start", "stop", "status", "install", "uninstall"])
+    show.with_json(parser)
+
+
+def status() -> "Message":
+    places, reply = link.places(), link.ask_running("status") or {}
+    pid = reply.get("pid") if reply.get("running") else None
+    return {
+        "running": bool(pid),
+        "pid": pid,
+        "socket": f"{places['state']}/{client.SOCKET}",
+        "shims": store.shims(places),
+        "config": places["config"],
+        "log": f"{places['state']}/{spawn.LOG}",
+        "hung": None if pid else spawn.keeper(places),
+    }
+
+
+def render(reply: "Message") -> str:
+    state = f"running, pid {reply['pid']}" if reply["running"] else "not running. The next launch starts it"
+    state = f"not answering, pid {reply['hung']}. Run: ctl daemon stop" if reply["hung"] else state
+    return "\n".join(
+        [
+            f"controld is {state}",
+            *(f"  {key:7}{show.place(reply[key])}" for key in ("socket", "shims", "config", "log")),
+        ]
+    )
+
+
+def stop() -> None:
+    answered, deadline = link.ask_running("stop"), time.monotonic() + STOPPING
+    pid = spawn.keeper(link.places())
+    if pid and not answered:
+        for number in signal.SIGTERM, signal.SIGCONT:
+            os.kill(pid, number)
+    while pid and spawn.keeper(link.places()) == pid:
+        if time.monotonic() > deadline:
+            raise Refusal(f"controld does not stop. End it with: kill -9 {pid}")
+        time.sleep(0.01)
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.action == "stop":
+        stop()
+    elif args.action == "start":
+        # Twice, since the first request may only retire a daemon of another release.
+        if not any(link.ask("status")["running"] for _ in range(2)):
+            raise Refusal(f"controld does not start or answer. See `ctl doctor` and {status()['log']}")
+    elif args.action != "status":
+        from controld.ctl import service
+
+        return service.install() if args.action == "install" else service.uninstall()
+    return show.report(args, status(), render)

@@ -1,0 +1,51 @@
+"""Remove the shims, and leave the shell files as they were. Accounts, config and history stay."""
+
+import argparse
+import contextlib
+import os
+import shutil
+
+from controld.ctl import changes, link, scripts, shells, show, statuslines
+from controld.providers import PROVIDERS
+from controld.store import files, records
+from controld.store import places as store
+from shim import Refusal
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("provider", nargs="?", type=str.lower, choices=list(PROVIDERS), help="only this one")
+
+
+def run(args: argparse.Namespace) -> None:
+    places, record = link.places(), records.install(link.places())
+    record.refresh()
+    for provider in PROVIDERS.values():
+        if args.provider not in (None, provider.name):
+            continue
+        # A status line would start the daemon again. While the config is broken it stays, and so does its script.
+        with contextlib.suppress(Refusal):
+            if provider.hooks and provider.name in record.value.standard:
+                statuslines.uninstall(changes.registry(), provider)
+                files.remove(scripts.hook_of(places, provider))
+        shutil.rmtree(store.plugin(places, provider.name), ignore_errors=True)
+        files.remove(scripts.shim_of(places, provider))
+        files.remove(scripts.launcher_of(places, provider))
+        if provider.name in record.value.standard:
+            with record.change() as install:
+                install.standard.pop(provider.name, None)
+        show.line(f"{provider.name} runs without turnout.")
+    if record.value.standard:
+        return
+    for path in dict.fromkeys([*record.value.shell_files, *shells.startup_files(places["home"])]):
+        shells.remove_block(path, record.value.shell_files.get(path, records.Addition()))
+    for path in (
+        record.path,
+        f"{record.path}.lock",
+        *(shells.script_of(shell, places["data"]) for shell in shells.SHELLS),
+    ):
+        files.remove(path)
+    for directory in store.shims(places), f"{places['data']}/plugins", places["data"]:
+        with contextlib.suppress(OSError):
+            os.rmdir(directory)
+    link.ask_running("stop")
+    show.line("In a shell that is open, run: hash -r")

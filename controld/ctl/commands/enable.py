@@ -1,0 +1,100 @@
+"""Install the shims, and put them first on PATH in bash, zsh and fish. `ctl disable` undoes it."""
+
+import argparse
+import compileall
+import os
+
+import controld
+import shim
+from controld import protocol
+from controld.accounts.registry import Registry
+from controld.ctl import changes, link, scripts, shells, show
+from controld.providers import PROVIDERS, provider_named
+from controld.providers.interface import Provider
+from controld.store import editing, files, records
+from controld.store import places as store
+from controld.words import quote, tilde
+from shim import Refusal, say, search
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("provider", nargs="?", type=str.lower, choices=list(PROVIDERS), help="only this one")
+    parser.add_argument("--no-modify-path", action="store_true", help="leave the shell files alone")
+
+
+def exported(provider: Provider) -> str | None:
+    """The dir that the user has exported, which becomes the standard account. Not one that a launch set."""
+    value = os.environ.get(provider.variable)
+    if not value or value == protocol.lineage(os.environ).values.get(provider.name):
+        return None
+    if not os.path.isabs(value):
+        raise Refusal(
+            f"{provider.variable} is no full path, so it means another dir in every directory. Correct or unset it."
+        )
+    return value
+
+
+def modify_path(record: records.Record[records.Install]) -> None:
+    places, changed = link.places(), []
+    for path, shell in shells.startup_files(places["home"]).items():
+        try:
+            with record.change() as install:
+                install.shell_files.setdefault(path, shells.addition(path))
+            changed += [tilde(path)] * shells.add_block(path, shells.loading(shell, places["data"]))
+        except OSError as error:
+            script = quote(shells.script_of(shell, places["data"]))
+            say(f"cannot change {tilde(path)}: {error.strerror}. Add this at its end yourself: source {script}")
+    if changed:
+        show.line(f"Changed: {', '.join(changed)}")
+
+
+def offer_adoption(registry: Registry) -> None:
+    found = [account for account in registry.all() if not registry.adopted(account)]
+    for account in found:
+        about = f"Found {changes.label(account)} in {tilde(account.dir)}."
+        if not show.interactive():
+            show.line(f"{about} Unless it is a backup, adopt it with: ctl add {account.provider} {quote(account.name)}")
+        elif show.confirm(f"{about} Adopt it, so that its limits are read? Say no if it is a backup.", False):
+            with changes.editing_config() as (_, editor):
+                editor.account(account)
+
+
+def run(args: argparse.Namespace) -> None:
+    places, record = link.places(), records.install(link.places())
+    directory = store.shims(places)
+    if ":" in directory or "\n" in directory:
+        raise Refusal(f"{directory} cannot be on PATH. Set XDG_DATA_HOME to a path without a colon.")
+    providers = [provider_named(args.provider)] if args.provider else list(PROVIDERS.values())
+    entries = [
+        entry
+        for entry in dict.fromkeys(os.environ.get("PATH", "").split(":"))
+        if entry.startswith("/") and entry != directory
+    ]
+    with editing.edit(places, PROVIDERS), record.change() as install:
+        install.places, install.path = places, ":".join(entries)
+        for provider in providers:
+            if provider.name not in install.standard:
+                install.standard[provider.name] = exported(provider)
+    for package in shim, controld:  # Some installers leave this to the first run, which cannot always write there.
+        compileall.compile_dir(package.__path__[0], quiet=2)
+    for shell in shells.SHELLS:
+        files.write(shells.script_of(shell, places["data"]), os.fsencode(shells.path_lines(shell, directory)))
+    for provider in providers:
+        scripts.install(places, provider)
+        try:
+            show.line(f"{provider.name} now runs {tilde(search.find(provider.name, [install.path]))} through turnout.")
+        except Refusal:
+            show.line(f"{provider.name} is not installed. Once it is, it runs through turnout.")
+    if not args.no_modify_path:
+        modify_path(record)
+    if os.environ.get("PATH", "").split(":")[0] != directory:
+        show.line(
+            "For this shell, run: " + ("ctl env | source" if shells.own_shell() == "fish" else 'eval "$(ctl env)"')
+        )
+    show.line("For a crontab, put this line at its top:")
+    show.line(f"PATH={directory}:/usr/local/bin:/usr/bin:/bin")
+    for provider in providers:
+        if provider.editor_setting:
+            launcher = protocol.dumps(scripts.launcher_of(places, provider))
+            show.line(f'For VS Code, set "{provider.editor_setting}": {launcher}')
+    offer_adoption(changes.registry())

@@ -1,0 +1,28 @@
+"""Print the lines that put the shims first on PATH: eval "$(ctl env)", or in fish: ctl env | source"""
+
+import argparse
+import os
+import sys
+
+from controld.ctl import link, shells
+from controld.store import places as store
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--shell", type=str.lower, choices=["sh", *shells.SHELLS], help="the default is the shell that calls"
+    )
+
+
+def calling_shell() -> str:
+    import psutil
+
+    try:
+        name = psutil.Process(os.getppid()).name().lstrip("-")
+    except psutil.Error:
+        name = ""
+    return name if name in ("sh", "dash", *shells.SHELLS) else shells.own_shell()
+
+
+def run(args: argparse.Namespace) -> None:
+    sys.stdout.buffer.write(os.fsencode(shells.path_lines(args.shell or calling_shell(), store.shims(link.places()))))

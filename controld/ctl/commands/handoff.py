@@ -1,0 +1,15 @@
+"""For a full context window: start a fresh session that is given an old one's recent text, in a private file."""
+
+import argparse
+
+from controld.ctl import link, show
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    show.with_session(parser)
+    show.with_account(parser, nargs="?", help="the account of the fresh session (default: that of the old one)")
+
+
+def run(args: argparse.Namespace) -> None:
+    fresh = link.ask("session", session=args.session, handoff=True, account=args.name)
+    link.launch(fresh["provider"], fresh["args"], fresh["account"], fresh["cwd"])

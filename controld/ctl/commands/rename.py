@@ -1,0 +1,32 @@
+"""Give an account another name. Its defaults, bindings and pool follow, and its dir stays where it is."""
+
+import argparse
+
+from controld.ctl import changes, show
+from controld.model import STANDARD
+from controld.rules import names
+from controld.words import fold
+from shim import Refusal
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    show.with_account(parser)
+    parser.add_argument("new", metavar="NEW")
+
+
+def run(args: argparse.Namespace) -> None:
+    with changes.editing_config() as (registry, editor):
+        accounts = registry.resolve(args.name)
+        for account in accounts:
+            if account.name == STANDARD:
+                raise Refusal(f"the standard account is always called {STANDARD}.")
+            names.check(
+                args.new, [*(registry.accounts[account.provider].keys() - {fold(account.name)}), *registry.config.pools]
+            )
+            editor.rename(account, args.new)
+    with registry.memory.change() as memory:
+        for account in accounts:
+            for binding in memory.tmux.values():
+                if fold(binding.accounts.get(account.provider, "")) == fold(account.name):
+                    binding.accounts[account.provider] = args.new
+            show.line(f"{changes.label(account)} is now called {args.new}.")

@@ -1,0 +1,14 @@
+"""Open a session in its directory, on the account that has it. The default is this directory's newest."""
+
+import argparse
+
+from controld.ctl import link, show
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    show.with_session(parser, nargs="?", default="last")
+
+
+def run(args: argparse.Namespace) -> None:
+    session = link.ask("session", session=args.session)
+    link.launch(session["provider"], session["args"], cwd=session["cwd"])

@@ -1,0 +1,32 @@
+"""Carry a running terminal session on under another account, in the same terminal.
+
+It acts on the launch that it is run from, else on the only one.
+Without NAME it accepts the offer, or lists the choices."""
+
+import argparse
+
+from controld.ctl import link, show
+from shim import say
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    show.with_account(parser, nargs="?")
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--launch", metavar="ID", help="this launch, as ctl ps names it")
+    which.add_argument("--all", action="store_true", help="every terminal session")
+    parser.add_argument("--when-idle", action="store_true", help="if it is busy, switch when its turn is over")
+    parser.add_argument("--cancel", action="store_true", help="call off a switch that is waiting for that")
+    parser.add_argument(
+        "--force", action="store_true", help="even if that kills a background shell, keeps the login or loses the model"
+    )
+    show.with_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = {key: getattr(args, key) for key in ("launch", "all", "when_idle", "cancel", "force")}
+    reply = link.ask("switch", account=args.name, **options)
+    lines = {f"{row['launch']}: " * args.all + row["message"]: row["state"] == "refused" for row in reply["switches"]}
+    show.report(args, reply, lambda _: "\n".join(show.paint(line) for line, refused in lines.items() if not refused))
+    for line in filter(lines.get, lines):
+        say(line)
+    return int(any(lines.values()))

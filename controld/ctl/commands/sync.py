@@ -1,0 +1,63 @@
+"""Link what each account shares, and report what differs. What an account already has is never overwritten.
+
+With --share, the account (or without NAME, every adopted one) shares these items from now on."""
+
+import argparse
+
+import msgspec
+from msgspec.structs import replace
+
+from controld.accounts import sharing
+from controld.accounts.registry import Registry
+from controld.ctl import changes, shares, show
+from controld.model import Account
+from controld.words import fold
+from shim import Refusal
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    show.with_account(parser, nargs="?")
+    shares.with_options(parser)
+    parser.add_argument("--dry-run", action="store_true", help="show the plan, and change nothing")
+    show.with_json(parser)
+
+
+def pairs(registry: Registry, args: argparse.Namespace) -> list[tuple[Account, Account]]:
+    """Each source, and each target as it is to be."""
+    sources = {account.provider: account for account in registry.resolve(args.source)} if args.source else None
+    found = []
+    for target in registry.resolve(args.name) if args.name else filter(registry.adopted, registry.all()):
+        listed = registry.accounts[target.provider]
+        source = listed.get(fold(target.source)) if sources is None else sources.get(target.provider)
+        if not source and sources is None:
+            raise Refusal(f'{target.name} shares with "{target.source}", which is gone. Name another with --from.')
+        if source and source.key != target.key:
+            items = () if args.share == () else tuple(dict.fromkeys(target.share + (args.share or ())))
+            found.append((source, replace(target, share=items, source=source.name)))
+    return found
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.dry_run:
+        chosen = pairs(changes.registry(), args)
+    else:
+        with changes.editing_config() as (registry, editor):
+            for source, target in (chosen := pairs(registry, args)):
+                if args.share is not None or (args.source and target.share):
+                    editor.account(source)
+                    editor.account(target)
+    rows = []
+    for source, target in chosen:
+        steps = sharing.plan(source, target, target.share)
+        if not args.dry_run:
+            sharing.apply(steps)
+        steps += sharing.unlinkable(source, target) if target.share else []
+        rows += [{"provider": target.provider, "account": target.name} | msgspec.structs.asdict(step) for step in steps]
+        if not args.json:
+            shares.tell(target, steps, done=not args.dry_run)
+    idle = (
+        "Everything is level."
+        if any(target.share for _, target in chosen)
+        else "Nothing is shared. To start: ctl sync --share setup"
+    )
+    show.report(args, {"steps": rows}, lambda _: "" if rows else idle)

@@ -1,0 +1,115 @@
+"""`ctl`: finds the command, runs it, and turns what goes wrong into one line."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+
+from controld.words import tilde
+from shim import FAILED, VERSION, Refusal, say
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+WRONG_CALL = 2
+COMMANDS = {
+    "enable": "install the shims, and put them first on PATH",
+    "disable": "undo enable",
+    "env": 'print the lines for eval "$(ctl env)"',
+    "add": "make or adopt an account's dir, and sign in",
+    "login": "sign in again, or accept the login that is there now",
+    "list": "list the accounts",
+    "rename": "give an account another name",
+    "remove": "forget an account, and leave its dir on disk",
+    "sync": "bring shared set-up level",
+    "default": "show or set the default account",
+    "bind": "bind a directory to an account, or list the bindings",
+    "unbind": "remove a directory's binding",
+    "pool": "list, set or change the pools within which work may move",
+    "which": "show the account that a launch here would get, and why",
+    "run": "run any command with an account named",
+    "ps": "list the running launches",
+    "usage": "show each account's limits",
+    "top": "watch limits, launches and events live",
+    "statusline": "print one line for a status bar or a prompt",
+    "sessions": "list sessions across accounts",
+    "resume": "open a session on the account that has it",
+    "move": "copy a session to another account",
+    "switch": "carry a running session on under another account",
+    "handoff": "start a fresh session that is given an old one's text",
+    "history": "show what happened, and why",
+    "events": "stream events as JSON lines",
+    "doctor": "check everything, and name the remedies",
+    "daemon": "start, stop or inspect controld, or install it as a service",
+    "completion": "print a shell's completion script",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> "NoReturn":
+        say(f"{message}. See: {self.prog} --help")
+        sys.exit(WRONG_CALL)
+
+
+def configured(parser: argparse.ArgumentParser, name: str) -> argparse.ArgumentParser:
+    module = importlib.import_module(f"controld.ctl.commands.{name}")
+    parser.description, parser.formatter_class = module.__doc__, argparse.RawDescriptionHelpFormatter
+    module.configure(parser)
+    parser.set_defaults(run=module.run, parser=parser)
+    return parser
+
+
+def whole_parser(deep: bool) -> argparse.ArgumentParser:
+    about = (
+        "Run claude and codex on the right one of your own accounts. Alone, ctl shows accounts, limits and launches."
+    )
+    parser = Parser(prog="ctl", description=about, epilog="Each command has its own --help.")
+    parser.add_argument("--version", action="version", version=f"turnout {VERSION}")
+    commands = parser.add_subparsers(metavar="COMMAND", title="commands")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, allow_abbrev=False)
+        if deep:
+            configured(command, name)
+    return parser
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:2], "--help"]
+    if argv in ([], ["--json"]):
+        return configured(Parser(prog="ctl"), "glance").parse_args(argv)
+    if argv[0] not in COMMANDS:
+        parser = whole_parser(deep=False)
+        if argv[0].startswith("-"):
+            parser.parse_args(argv[:1])
+        import difflib
+
+        close = difflib.get_close_matches(argv[0], COMMANDS, 1)
+        parser.error(f'no command "{argv[0]}"' + (f' (did you mean "{close[0]}"?)' if close else ""))
+    parser = configured(Parser(prog=f"ctl {argv[0]}", allow_abbrev=False), argv[0])
+    return parser.parse_args(argv[1:]) if argv[0] == "run" else parser.parse_intermixed_args(argv[1:])
+
+
+def main() -> int:
+    if sys.stdout:
+        sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        args = parse(sys.argv[1:])
+        status: int = args.run(args) or 0
+        if sys.stdout:
+            sys.stdout.flush()
+    except Refusal as refusal:
+        say(str(refusal))
+        return FAILED
+    except (KeyboardInterrupt, BrokenPipeError) as error:
+        number = signal.SIGINT if isinstance(error, KeyboardInterrupt) else signal.SIGPIPE
+        signal.signal(number, signal.SIG_DFL)
+        os.kill(os.getpid(), number)
+        return 128 + number
+    except OSError as error:
+        where = tilde(os.fsdecode(error.filename)) if error.filename else "failed"
+        say(f"{where}: {error.strerror}. Mend that, and try again.")
+        return FAILED
+    return status

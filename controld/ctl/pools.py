@@ -1,0 +1,60 @@
+"""Forming a pool, and saying what it will do."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from controld.accounts import logins, sharing
+from controld.accounts.registry import Registry
+from controld.model import Account, Pool
+from controld.providers import PROVIDERS
+from controld.rules import names
+from controld.words import fold, quote
+from shim import Refusal
+
+MODES = {
+    "manual": "nothing moves by itself, and a running session can be switched in place",
+    "offer": "a launch falls back from an account that is spent or past {0:g}%, a running session is offered a switch, "
+    "and a headless run that meets a limit fails",
+    "auto": "a launch falls back from an account that is spent or past {0:g}%, and at a limit a running session "
+    "switches and continues, and a headless run resumes on the next account",
+}
+
+
+def promise(pool: Pool) -> str:
+    return f"In pool {pool.name} ({pool.mode}), {MODES[pool.mode].format(pool.threshold)}."
+
+
+def with_members(registry: Registry, name: str, accounts: list[Account], keep: bool) -> Pool:
+    """`keep`: they join the members that there are."""
+    pool = registry.config.pools.get(fold(name))
+    if not pool:
+        names.check(name, [account.name for account in [*registry.all(), *accounts]])
+        pool = Pool(name, {})
+    members = {provider: list(listed) if keep else [] for provider, listed in pool.members.items()}
+    for account in accounts:
+        if (other := registry.pools.get(account.key)) and other.name != pool.name:
+            raise Refusal(
+                f"{account.name} is in pool {other.name}. Take it out first, with: ctl pool {quote(other.name)} NAME..."
+            )
+        if fold(account.name) not in map(fold, listed := members.setdefault(account.provider, [])):
+            listed.append(account.name)
+    return replace(pool, members={provider: tuple(listed) for provider, listed in members.items()})
+
+
+def differences(registry: Registry, pool: Pool) -> Iterator[str]:
+    for provider in pool.members:
+        members = registry.members(pool, provider)
+        who = {account.name: logins.identity(registry, account) for account in members}
+        if len({each.login.partition("/")[2] for each in who.values() if each.login}) > 1:
+            listed = ", ".join(f"{name}: {each.organization or each.email}" for name, each in who.items() if each.login)
+            yield f"Its {PROVIDERS[provider].label} conversations will cross between organisations ({listed})."
+        for index, other in enumerate(members[1:], 1):
+            if twins := [
+                each.name
+                for each in members[:index]
+                if who[each.name].login and who[each.name].login == who[other.name].login
+            ]:
+                yield f"{other.name} and {twins[0]} are one login, so neither can stand in for the other."
+            if unlike := sharing.unlike(members[0], other):
+                yield f"{provider}:{other.name} differs from {members[0].name} in: {', '.join(unlike)}. See: ctl sync"

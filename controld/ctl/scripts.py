@@ -1,0 +1,73 @@
+"""The executable files that `ctl enable` writes: the shims, an editor's launcher, and the hook."""
+
+import os
+import re
+import shlex
+import sys
+
+import shim
+from controld.providers.interface import Provider
+from controld.store import files
+from controld.store import places as store
+from controld.store.places import Places
+from shim import Refusal, search
+
+# Compiled at every launch, so it holds only what cannot be in the package: where that is, and what to say without it.
+TEMPLATE = """\
+{shebang}
+{mark} `ctl enable` wrote it, and `ctl disable` removes it.
+import sys
+sys.path.append({package!a})
+try:
+    from shim.{module} import main
+except ImportError:
+    sys.stderr.write({orphaned!a})
+    sys.exit(127)
+main({arguments})
+"""
+LONGEST_SHEBANG = 255
+
+
+def shebang() -> str:
+    """The interpreter under the virtual environment, which is still there to explain when turnout is uninstalled."""
+    python = getattr(sys, "_base_executable", sys.executable)
+    # `sh` as a go-between would change the environment.
+    line = f"#!/usr/bin/env -S {shlex.quote(python)} -IS" if re.search(r"\s", python) else f"#!{python} -IS"
+    if len(os.fsencode(line)) > LONGEST_SHEBANG or not python.isprintable():
+        raise Refusal(f"the path of {python} does not fit a #! line. Install turnout with another Python.")
+    return line
+
+
+def write(places: Places, path: str, module: str, *arguments: object) -> None:
+    remedy = f"rm -r {shlex.quote(store.shims(places))}; hash -r"
+    text = TEMPLATE.format(
+        shebang=shebang(),
+        mark=search.MARK.decode(),
+        package=os.path.dirname(os.path.dirname(os.path.abspath(shim.__file__))),
+        module=module,
+        orphaned=f"turnout: uninstalled or moved. Run `ctl enable`, or to get {arguments[0]} back: {remedy}\n",
+        arguments=", ".join(map(ascii, (places, *arguments))),
+    )
+    files.write(path, os.fsencode(text), 0o755)
+
+
+def shim_of(places: Places, provider: Provider) -> str:
+    return f"{store.shims(places)}/{provider.name}"
+
+
+def launcher_of(places: Places, provider: Provider) -> str:
+    return f"{places['data']}/{provider.name}-editor"
+
+
+def hook_of(places: Places, provider: Provider) -> str:
+    return f"{places['data']}/{provider.name}-hook"
+
+
+def install(places: Places, provider: Provider) -> None:
+    if provider.editor_setting:
+        write(places, launcher_of(places, provider), "launch", provider.name, True)
+    if provider.hooks:
+        write(places, hook := hook_of(places, provider), "hook", provider.name)
+        for name, text in provider.hooks.plugin(shlex.quote(hook)).items():
+            files.write(f"{store.plugin(places, provider.name)}/{name}", text.encode())
+    write(places, shim_of(places, provider), "launch", provider.name)

@@ -1,0 +1,119 @@
+"""The lines that put the shims first on PATH, and the shell files that load them."""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+
+from controld.store import files
+from controld.store.records import Addition
+
+SHELLS = ("bash", "zsh", "fish")
+BEGIN, END = b"# >>> turnout >>>\n", b"# <<< turnout <<<\n"
+BLOCK = re.compile(rb"^# >>> turnout >>>\r?\n.*?^# <<< turnout <<<\r?\n?", re.DOTALL | re.MULTILINE)
+# Moved to the front, not added if missing: path_helper and the user's own lines put other dirs before it.
+POSIX = """\
+turnout_dir={dir}
+turnout_path=":${{PATH}}:"
+while [ "${{turnout_path#*":${{turnout_dir}}:"}}" != "${{turnout_path}}" ]; do
+    turnout_path="${{turnout_path%%":${{turnout_dir}}:"*}}:${{turnout_path#*":${{turnout_dir}}:"}}"
+done
+export PATH="${{turnout_dir}}${{turnout_path%:}}"
+unset turnout_dir turnout_path
+"""
+FISH = """\
+while set -l turnout_index (contains -i -- {dir} $PATH)
+    set -e PATH[$turnout_index]
+end
+set -gx PATH {dir} $PATH
+"""
+
+
+def own_shell() -> str:
+    return os.path.basename(os.environ.get("SHELL", "sh"))
+
+
+def quoted(shell: str, word: str) -> str:
+    return "'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'" if shell == "fish" else shlex.quote(word)
+
+
+def path_lines(shell: str, directory: str) -> str:
+    return (FISH if shell == "fish" else POSIX).format(dir=quoted(shell, directory))
+
+
+def script_of(shell: str, data: str) -> str:
+    return f"{data}/env.{'fish' if shell == 'fish' else 'sh'}"
+
+
+def loading(shell: str, data: str) -> bytes:
+    script = quoted(shell, script_of(shell, data))
+    line = (
+        f"if test -f {script}; source {script}; end\n"
+        if shell == "fish"
+        else f"if [ -f {script} ]; then . {script}; fi\n"
+    )
+    return BEGIN + os.fsencode(line) + END
+
+
+def startup_files(home: str) -> dict[str, str]:
+    """For each installed shell, the files that it reads last: as a login, an interactive and a `-c` shell."""
+    logins = [f"{home}/{name}" for name in (".bash_profile", ".bash_login", ".profile")]
+    zsh, xdg = os.environ.get("ZDOTDIR") or home, os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
+    known = {
+        "bash": [f"{home}/.bashrc", next(filter(os.path.exists, logins), logins[-1])],
+        "zsh": [f"{zsh}/.zshenv", f"{zsh}/.zshrc", f"{zsh}/.zlogin"],
+        "fish": [f"{xdg}/fish/config.fish"],
+    }
+    return {
+        path: shell for shell, paths in known.items() if shell == own_shell() or shutil.which(shell) for path in paths
+    }
+
+
+def save(path: str, data: bytes) -> None:
+    if not os.path.exists(path):
+        files.write(path, data, 0o644)
+    elif not os.access(path, os.W_OK):
+        raise PermissionError(13, "Permission denied", path)
+    elif os.stat(path).st_nlink == 1:
+        files.write(path, data)
+    else:  # A new file would part it from its other hard links.
+        with open(path, "r+b") as file:
+            file.write(data)
+            file.truncate()
+
+
+def addition(path: str) -> Addition:
+    """What adding the block will change, besides the block."""
+    before, created = files.read(path), []
+    missing = os.path.realpath(path)
+    while not os.path.exists(missing):
+        created.append(missing)
+        missing = os.path.dirname(missing)
+    return Addition(created, newline=bool(before and not before.endswith(b"\n")))
+
+
+def add_block(path: str, block: bytes) -> bool:
+    """At the very end, after whatever an installer has appended since. Whether the file changed."""
+    before = files.read(path) or b""
+    rest = BLOCK.sub(b"", before)
+    after = rest + (b"\n" if rest and not rest.endswith(b"\n") else b"") + block
+    if after != before:
+        save(path, after)
+    return after != before
+
+
+def remove_block(path: str, added: Addition) -> None:
+    before = files.read(path) or b""
+    if not (block := BLOCK.search(before)):
+        return
+    after = BLOCK.sub(b"", before)
+    if added.newline and block.end() == len(before):
+        after = after.removesuffix(b"\n")
+    if after or not added.created:
+        save(path, after)
+        return
+    os.unlink(added.created[0])
+    with contextlib.suppress(OSError):
+        for directory in added.created[1:]:
+            os.rmdir(directory)

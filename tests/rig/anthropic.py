@@ -114,7 +114,11 @@ class Anthropic(Backend):
             for used, reset in account.windows()
         )
         fable = {"model": {"id": None, "display_name": "Fable"}, "surface": None}
-        rows = [("session", short, None), ("weekly_all", week, None), ("weekly_scoped", week | {"utilization": 12}, fable)]
+        rows = [
+            ("session", short, None),
+            ("weekly_all", week, None),
+            ("weekly_scoped", week | {"utilization": 12}, fable),
+        ]
         extra = {"is_enabled": True, "monthly_limit": 5000, "used_credits": 500, "utilization": 10}
         body = {
             "five_hour": short,
@@ -153,7 +157,9 @@ class Anthropic(Backend):
             case "billing":
                 return failure(400, "invalid_request_error", "Your credit balance is too low to access the API.")
             case "foreign" if signatures - {None, f"signed-{turn.account}"} or "Continue." in turn.prompt:
-                return failure(400, "invalid_request_error", "messages.1.content.0: Invalid `signature` in `thinking` block")
+                return failure(
+                    400, "invalid_request_error", "messages.1.content.0: Invalid `signature` in `thinking` block"
+                )
         claim = {"limit": "five_hour", "weekly": "seven_day"}.get(account.mode)
         if account.mode == "model_limit" and "opus" in model:
             claim = "seven_day_opus"

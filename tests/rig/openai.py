@@ -133,7 +133,9 @@ class OpenAI(Backend):
         for slot, minutes, (used, reset) in self.windows(account):
             values = {"used-percent": used, "window-minutes": minutes, "reset-at": reset}
             headers |= {f"x-codex-{slot}-{key}": value for key, value in values.items()}
-        answered = not request.body.get("tools") or any(item.get("type", "").endswith("_output") for item in items[newest:])
+        answered = not request.body.get("tools") or any(
+            item.get("type", "").endswith("_output") for item in items[newest:]
+        )
         response = self.failure(turn, account, headers) or self.reply(turn, answered, headers)
         turn.status = response.status
         return response
@@ -164,7 +166,12 @@ class OpenAI(Backend):
     def reply(self, turn, tool_answered, headers):
         command, _, text = self.script(turn, tool_answered)
         serial = next(self.serial)
-        reasoning = {"type": "reasoning", "id": f"rs_{serial}", "summary": [], "encrypted_content": f"sealed-{turn.account}"}
+        reasoning = {
+            "type": "reasoning",
+            "id": f"rs_{serial}",
+            "summary": [],
+            "encrypted_content": f"sealed-{turn.account}",
+        }
         if command:
             item = {"type": "function_call", "id": f"fc_{serial}", "call_id": f"call_{serial}", "name": "exec_command"}
             item["arguments"] = json.dumps({"cmd": command})

@@ -91,7 +91,9 @@ class Tunnel(BaseHTTPRequestHandler):
 
     def do_GET(self):
         headers = {key.lower(): value for key, value in self.headers.items()}
-        raw = DECODERS.get(headers.get("content-encoding"), bytes)(self.rfile.read(int(headers.get("content-length", 0))))
+        raw = DECODERS.get(headers.get("content-encoding"), bytes)(
+            self.rfile.read(int(headers.get("content-length", 0)))
+        )
         try:
             body = json.loads(raw)
         except ValueError:
@@ -102,7 +104,9 @@ class Tunnel(BaseHTTPRequestHandler):
         response = backend.answer(request) if backend else Response(404)
         data = response.body if isinstance(response.body, bytes) else json.dumps(response.body).encode()
         self.send_response(response.status)
-        for key, value in ({"content-type": "application/json", "content-length": len(data)} | response.headers).items():
+        for key, value in (
+            {"content-type": "application/json", "content-length": len(data)} | response.headers
+        ).items():
             self.send_header(key, str(value))
         self.end_headers()
         if self.command != "HEAD":

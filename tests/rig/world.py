@@ -3,10 +3,12 @@
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import psutil
@@ -14,7 +16,7 @@ import psutil
 from .anthropic import Anthropic
 from .openai import OpenAI
 from .proxy import Proxy
-from .terminal import Terminal
+from .terminal import Terminal, eventually
 
 RIG = Path(__file__).parent
 REPOSITORY = RIG.parent.parent
@@ -76,7 +78,9 @@ class World:
         self.env["PATH"] = f"{self.shims}:{self.env['PATH']}"
         with self.config.open("a") as config:
             for provider in providers:
-                config.writelines(f'[accounts.{provider}.{name}]\ndir = "{self.dir(provider, name)}"\n' for name in names)
+                config.writelines(
+                    f'[accounts.{provider}.{name}]\ndir = "{self.dir(provider, name)}"\n' for name in names
+                )
         return self
 
     def stand_in(self, script=None):
@@ -162,3 +166,54 @@ class World:
             terminal.close()
         self.proxy.close()
         shutil.rmtree(self.root, ignore_errors=True)
+
+    def report(self, *argv, **options):
+        """What the stand-in saw."""
+        done = self.run(*argv, **options)
+        assert done.returncode == 0, done
+        return json.loads(done.stdout)
+
+    def given(self, provider, *args, **options):
+        """The account whose dir the stand-in was given."""
+        value = self.report(provider, *args, **options)["env"].get(VARIABLE[provider])
+        return value.rpartition(f"/.{provider}-")[2] if value else "main"
+
+    def refusal(self, *argv, status=78, **options):
+        """The one line with which a shim refuses."""
+        done = self.run(*argv, **options)
+        assert (done.returncode, done.stdout) == (status, ""), done
+        assert done.stderr.startswith("turnout: ") and done.stderr.count("\n") == 1, done
+        return done.stderr
+
+    def open(self, provider, *args, terminal=None, **options):
+        """A terminal UI, ready for its first prompt."""
+        if terminal:
+            terminal.press(shlex.join([provider, *args]) + "\r")
+        else:
+            terminal = self.terminal(provider, *args, **options)
+        terminal.expect(READY[provider], 60)
+        time.sleep(0.5)
+        return terminal
+
+    def say(self, terminal, provider, prompt):
+        """Types a prompt, and gives the turn that the mock saw."""
+        turns = self.mock[provider].turns
+        before = len(turns)
+        terminal.enter(prompt)
+        return terminal.until(lambda: next((turn for turn in turns[before:] if prompt in turn.prompt), None))
+
+    def launch(self, condition=lambda launch: True, timeout=20):
+        """The one running launch, once it is confirmed and meets the condition."""
+
+        def found():
+            launches = self.launches()
+            return len(launches) == 1 and launches[0]["confirmed"] and condition(launches[0]) and launches[0]
+
+        return eventually(found, timeout, self.describe)
+
+    def describe(self):
+        return "\n".join([self.ctl("ps"), self.ctl("history"), *(terminal.text for terminal in self.terminals)])
+
+    def transcripts(self, provider, name):
+        pattern = "projects/*/*.jsonl" if provider == "claude" else "sessions/*/*/*/*.jsonl"
+        return sorted(self.dir(provider, name).glob(pattern))

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 
 from controld.store import files
 from controld.store.records import Addition
@@ -40,6 +41,11 @@ def quoted(shell: str, word: str) -> str:
 
 def path_lines(shell: str, directory: str) -> str:
     return (FISH if shell == "fish" else POSIX).format(dir=quoted(shell, directory))
+
+
+def crontab_line(directory: str) -> str:
+    beside_ctl = os.path.dirname(os.path.abspath(sys.argv[0]))
+    return "PATH=" + ":".join(dict.fromkeys([directory, beside_ctl, "/usr/local/bin", "/usr/bin", "/bin"]))
 
 
 def script_of(shell: str, data: str) -> str:

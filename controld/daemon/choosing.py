@@ -148,3 +148,9 @@ def decide(
         pooled = choice.account is not None and choice.account.key in core.registry.pools
         choice = selection.overridden(choice, override, pooled, bound)
     return Decision(choice, cwd, lineage, asked, facts.session, rewrite)
+
+
+def permit(core: Core, target: Account, cwd: str | None, env: Mapping[str, str]) -> None:
+    """A strict rule where a session lives holds for its moves too."""
+    facts = gather(core, PROVIDERS[target.provider], {"TMUX": env.get("TMUX", "")}, cwd, Lineage(), cwd or "/")
+    selection.strict_rule(facts, target, "asked for")

@@ -9,10 +9,10 @@ from controld import protocol
 from controld.daemon import choosing, moves, sessions, tracker
 from controld.daemon.core import Core
 from controld.daemon.sessions import Copy
-from controld.model import Account, Event, Lineage, Summary
+from controld.model import Event, Summary
 from controld.protocol import Reply
 from controld.providers import PROVIDERS, reading
-from controld.rules import failover, names, selection
+from controld.rules import failover, names
 from controld.store import files
 from controld.words import fold, rfc3339, tilde
 from shim import Refusal
@@ -55,14 +55,6 @@ async def listing(core: Core, request: protocol.Sessions) -> Reply:
     return {"sessions": rows, "total": len(found)}
 
 
-def allowed(core: Core, request: protocol.Request, target: Account, about: Summary) -> None:
-    """A strict rule where the session lives holds for its moves too."""
-    provider = PROVIDERS[target.provider]
-    env = {"TMUX": request.env.get("TMUX", "")}
-    facts = choosing.gather(core, provider, env, request.cwd, Lineage(), about.cwd or request.cwd or "/")
-    selection.strict_rule(facts, target, "asked for")
-
-
 def opening(copy: Copy, about: Summary) -> Reply:
     return row(copy, about, time.time()) | {"args": PROVIDERS[copy.account.provider].arguments.resume(copy.session)}
 
@@ -80,7 +72,7 @@ def recent_text(copy: Copy) -> str:
 async def handoff(core: Core, request: protocol.Session, copy: Copy, about: Summary) -> Reply:
     options = core.registry.resolve(request.account) if request.account else [copy.account]
     target = next((account for account in options if account.provider == copy.account.provider), options[0])
-    allowed(core, request, target, about)
+    choosing.permit(core, target, about.cwd or request.cwd, request.env)
     if target.key != copy.account.key and (reason := await moves.refused_before(core, target, copy.session)):
         raise Refusal(f"{target.name} refused this conversation, and a hand-off is no way past that: {reason}")
     if not (text := await trio.to_thread.run_sync(recent_text, copy)):
@@ -120,7 +112,7 @@ async def move(core: Core, request: protocol.Move) -> Reply:
     target = core.registry.resolve_for(provider.name, request.account)
     if target.key == source.key:
         raise Refusal(f"session {session} is on {target.name} already. Open it with: ctl resume {session}")
-    allowed(core, request, target, about)
+    choosing.permit(core, target, about.cwd or request.cwd, request.env)
     trouble = failover.trouble(core.member(target), None, None, time.time())
     if trouble and trouble.kind == "fault":
         raise Refusal(trouble.text)

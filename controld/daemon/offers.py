@@ -78,7 +78,7 @@ def react(core: Core, launch: Launch) -> None:
         return
     trouble, target = found
     if not target:
-        if trouble.kind == "spent" and progress.failure == "limit":
+        if trouble.kind == "spent" and switcher.limited(launch):
             no_room(core, launch, trouble)
         return
     automatic = core.pool_of(receipt)[1] == "auto" and receipt.movable and receipt.wrapped

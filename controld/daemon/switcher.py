@@ -11,7 +11,7 @@ import time
 from msgspec.structs import replace
 
 from controld import protocol
-from controld.daemon import evidence, moves, notices, plans, processes
+from controld.daemon import choosing, evidence, monitor, moves, notices, plans, processes
 from controld.daemon.core import Core, Launch
 from controld.model import Account, Switch
 from controld.protocol import Reply
@@ -38,7 +38,9 @@ def keep(core: Core, launch: Launch, switch: Switch | None, needed: bool = False
 
 
 def limited(launch: Launch) -> bool:
-    return launch.progress.failure in ("limit", "model_limit")
+    """Whether a limit cut the last turn short: this attempt's, or the one before it that has not been taken up."""
+    inherited = launch.receipt.switch is not None and launch.receipt.switch.carry_on and not launch.progress.started
+    return inherited or launch.progress.failure in ("limit", "model_limit")
 
 
 def at_rest(launch: Launch) -> bool:
@@ -70,6 +72,7 @@ def spoken(launch: Launch) -> str | None:
 def object_to(core: Core, launch: Launch, target: Account, force: bool, with_shell: bool) -> None:
     assert launch.account
     cwd, model = launch.receipt.cwd, launch.progress.model or launch.receipt.model
+    choosing.permit(core, target, cwd, {})
     if objection := switching.objection(
         core.member(launch.account, cwd), core.member(target, cwd), model, with_shell, force, time.time()
     ):
@@ -176,6 +179,9 @@ def drive(core: Core, launch: Launch) -> bool:
         if progress.failure == "rejected" and progress.started <= 1 and at_rest(launch):
             stop(core, launch, advance(switch, "rejected", progress.reason))
             return False
+        if launch.live.dialog and switch.carry_on and "menu" not in launch.told:  # This account may be out as well.
+            launch.told.add("menu")
+            core.spawn(monitor.probe, core, launch.account)
         if progress.started or not (switch.carry_on and launch.provider.drops_prompt):
             return False
         launch.held_at = launch.held_at or now

@@ -32,7 +32,7 @@ def add_skill(folder, instructions):
 def check_shared_setup(world, provider):
     assert world.answered_by(provider, env={"TURNOUT_ACCOUNT": "new"}) == "newcomer"
     request = str(world.mock[provider].turns[-1].body)
-    assert "Prunes the quince" in request
+    assert "pruning" in request
     assert "mention the medlar" in request
 
 

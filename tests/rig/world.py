@@ -76,6 +76,8 @@ class World:
         self.shims, self.config, self.socket = (Path(status[key]) for key in ("shims", "config", "socket"))
         self.state = self.socket.parent
         self.env["PATH"] = f"{self.shims}:{self.env['PATH']}"
+        # Codex runs commands in a login shell, and Debian's resets PATH.
+        (self.home / ".profile").write_text(f"PATH={shlex.quote(self.env['PATH'])}\n")
         with self.config.open("a") as config:
             for provider in providers:
                 config.writelines(

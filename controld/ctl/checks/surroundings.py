@@ -161,7 +161,7 @@ def crontab(registry: Registry) -> Iterator[Check]:
         elif not line.lstrip().startswith("#") and (found := call.search(line)):
             through = "turnout/shims" in line or "ctl run " in line
             if not through and (found[1] or shutil.which(found[2], path=path) != f"{directory}/{found[2]}"):
-                remedy = f"Call it as plain {found[2]}, below this line: PATH={directory}:/usr/local/bin:/usr/bin:/bin"
+                remedy = f"Call it as plain {found[2]}, below this line: {shells.crontab_line(directory)}"
                 yield Check("fault", "crontab", f"line {number} runs {found[2]} past the shim", remedy)
 
 

@@ -92,7 +92,7 @@ def run(args: argparse.Namespace) -> None:
             "For this shell, run: " + ("ctl env | source" if shells.own_shell() == "fish" else 'eval "$(ctl env)"')
         )
     show.line("For a crontab, put this line at its top:")
-    show.line(f"PATH={directory}:/usr/local/bin:/usr/bin:/bin")
+    show.line(shells.crontab_line(directory))
     for provider in providers:
         if provider.editor_setting:
             launcher = protocol.dumps(scripts.launcher_of(places, provider))

@@ -16,6 +16,7 @@ from controld.providers.codex import transcript
 from shim import Refusal
 
 ROLLOUT = re.compile(r"rollout-[0-9T-]{19}-([0-9a-f-]{36})(?:_([0-9a-f-]{36}))?\.jsonl")
+LOCK = re.compile(r"/thread-writer-locks/([0-9a-f-]{36})\.lock$")
 ACCOUNT_CHECK = re.compile(r"^cli_resume_account_check\s.*\btrue\s*$", re.MULTILINE)
 REFUSAL = (
     "This thread was created with a different ChatGPT account or workspace. "
@@ -85,16 +86,15 @@ def signs(account: Account, pid: int) -> list[str]:
 
 
 def held(pid: int) -> dict[str, tuple[float, str | None]]:
-    """The sessions that a process has open, each with its last use and its rollout."""
-    found: dict[str, tuple[float, str | None]] = {}
+    """The sessions whose locks a process has, each with its last use and its rollout. Others it is only reading."""
+    paths: list[str] = []
     with contextlib.suppress(psutil.Error, ValueError, OverflowError):
-        for file in psutil.Process(pid).open_files():
-            folder, _, name = file.path.rpartition("/")
-            match = ROLLOUT.fullmatch(name)
-            if match or (folder.endswith("/thread-writer-locks") and name[36:] == ".lock"):
-                at, path = found.get(name := match[1] if match else name[:36], (0, None))
-                changed = (system.stamp(file.path) or (0,))[0] / 1e9
-                found[name] = max(at, changed), file.path if match and (not path or path < file.path) else path
+        paths = sorted(file.path for file in psutil.Process(pid).open_files())
+    open_rollouts = {match[1]: path for path in paths if (match := ROLLOUT.fullmatch(os.path.basename(path)))}
+    found = {}
+    for lock in filter(None, map(LOCK.search, paths)):
+        rollout = open_rollouts.get(lock[1])
+        found[lock[1]] = max((system.stamp(path) or (0,))[0] for path in (lock.string, rollout or "")) / 1e9, rollout
     return found
 
 

@@ -81,7 +81,9 @@ async def conduct(core: Core, account: Account, answered: trio.Event) -> None:
 async def probe(core: Core, account: Account) -> None:
     """Waits for an answer. One that is on its way serves everyone who asks."""
     own = trial(core, account)
-    if (last := own.running) is not None and last.is_set() and not own.error:  # That one has answered, and is on its way out.
+    if (
+        (last := own.running) is not None and last.is_set() and not own.error
+    ):  # That one has answered, and is on its way out.
         with trio.move_on_after(1):
             while own.running is last:
                 await trio.sleep(0.01)

@@ -65,7 +65,9 @@ async def accounts(core: Core, request: protocol.List) -> Reply:
     unknown = [
         a
         for a in registry.all()
-        if monitor.trial(core, a).at is None and monitor.trial(core, a).running is None and logins.unchecked(registry, a)
+        if monitor.trial(core, a).at is None
+        and monitor.trial(core, a).running is None
+        and logins.unchecked(registry, a)
     ]
     await monitor.refresh(core, unknown, FIRST_LOOK)
     standings = {account: logins.standing(registry, account) for account in registry.all()}

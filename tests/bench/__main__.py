@@ -1,0 +1,13 @@
+import functools
+import sys
+
+from . import bulk, interfaces, peers, real
+from .homes import SIZES
+
+PARTS = {name: functools.partial(interfaces.run, name) for name in SIZES}
+PARTS |= {"real": real.run, "bulk": bulk.run, "peers": peers.run}
+
+if unknown := set(sys.argv[1:]) - set(PARTS):
+    sys.exit(f"No part {unknown.pop()}. Parts: {', '.join(PARTS)}.")
+for part in sys.argv[1:] or PARTS:
+    PARTS[part]()

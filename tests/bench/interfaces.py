@@ -1,0 +1,115 @@
+"""Every feature through each interface, at one size, against a bare interpreter."""
+
+import contextlib
+import json
+import os
+import pty
+import signal
+import statistics
+import time
+
+import psutil
+
+from .homes import SIZES, furnish
+from .timing import FLOOR, amount, call, command, fresh_world, in_turns, medians, ratio
+
+REPORTS = {"list": 6, "ps": 6, "which": 6, "usage": 6, "": None, "sessions": None, "sessions --all": None}
+REPORTS |= dict.fromkeys(["history", "statusline", "daemon status", "bind", "pool", "bind work", "sync --dry-run"])
+
+
+def in_terminal(world, *argv):
+    """Like `command`, with a terminal for the streams."""
+    run = command(world, *argv, stdin=os.ttyname(pty.openpty()[1]), terminal=True)
+
+    def from_pooled():
+        with contextlib.chdir(world.home / "pooled"):
+            return run()
+
+    return from_pooled
+
+
+def launches(world):
+    pooled = {"TURNOUT_ACCOUNT": "team"}
+    cases = {
+        "floor": command(world, *FLOOR),
+        "direct": command(world, world.bin / "claude", "-p"),
+        "launch": command(world, "claude", "-p"),
+        "launch in a pool": command(world, "claude", "-p", env=pooled | {"TURNOUT_MODE": "offer"}),
+        "wrapped headless launch": command(world, "claude", "-p", env=pooled),
+        "wrapped terminal launch": in_terminal(world, "claude"),
+    }
+    samples = in_turns(cases, 300)
+    floor, direct = (statistics.median(samples.pop(name)) for name in ("floor", "direct"))
+    amount("python -IS -c pass", floor, "ms")
+    for name, times in samples.items():
+        ratio(f"{name} adds", statistics.median(times) - direct, floor, 1.6 if "wrapped" in name else 1.2)
+    times = samples["launch"]
+    ratio("launch, 99th percentile to median", times[len(times) * 99 // 100], statistics.median(times), 2)
+
+
+def reports(world):
+    (status := world.root / "status").write_text("{}")
+    (account := world.root / "account").write_text(json.dumps({"hook_event_name": "UserPromptExpansion"}))
+    hook, inside = world.shims.parent / "claude-hook", {"CLAUDE_CONFIG_DIR": world.dir("claude", "work")}
+    cases = {f"ctl {name}": command(world, "ctl", *name.split()) for name in REPORTS}
+    cases["status line"] = command(world, hook, env=inside, stdin=status)
+    cases["/account"] = command(world, hook, env=inside, stdin=account)
+    took = medians(cases | {"floor": command(world, *FLOOR)}, 15)
+    for name in cases:
+        ratio(name, took[name], took["floor"], 2 if name == "status line" else REPORTS.get(name[4:]))
+    sockets = {
+        "which": call(world, op="which", provider="claude"),
+        "ps": call(world, op="ps"),
+        "usage": call(world, op="usage"),
+    }
+    for name, value in medians(sockets, 30).items():
+        amount(f"socket: {name}", value, "ms")
+
+
+def resources(world, launches):
+    (daemon,) = world.daemons()
+    time.sleep(5)
+    before = sum(daemon.cpu_times()[:2])
+    time.sleep(20)
+    bound = 0.1 if not launches else 1 if launches <= 50 else None
+    amount(f"idle daemon, {launches} launches", (sum(daemon.cpu_times()[:2]) - before) * 5, "% of a core", bound)
+    amount("its resident memory", daemon.memory_info().rss / 1e6, "MB", None if launches else 50)
+
+
+def cold(world):
+    def signalled(number):
+        def before():
+            for daemon in world.daemons():
+                daemon.send_signal(number)
+                with contextlib.suppress(psutil.TimeoutExpired):
+                    daemon.wait(1 if number == signal.SIGKILL else 0)
+
+        return before
+
+    killed = signalled(signal.SIGKILL)
+    cases = {
+        "launch": command(world, "claude", "-p", before=killed),
+        "ctl list": command(world, "ctl", "list", before=killed),
+    }
+    for name, value in medians(cases, 5, 0).items():
+        amount(f"cold {name}, which starts the daemon", value, "ms")
+    time.sleep(1)
+    stopped = command(world, "claude", "-p", before=signalled(signal.SIGSTOP))
+    amount("launch with the daemon stopped", medians({"": stopped}, 3, 0)[""], "ms", 1000)
+    killed()
+
+
+def run(name):
+    size = SIZES[name]
+    print(f"{name}: {size}", flush=True)
+    with fresh_world() as world:
+        held = furnish(world, size)
+        launches(world)
+        resources(world, size.launches)
+        reports(world)
+        cold(world)
+        if name == "usual":
+            for pipe in held:
+                pipe.close()
+            world.ctl("usage")
+            resources(world, 0)

@@ -3,7 +3,6 @@
 The daemon says what to look for in each stream: see `Stream` in controld/model.py.
 """
 
-import _signal
 import _thread
 import posix
 import select
@@ -129,7 +128,6 @@ class Relay:
 
     def pump(self, cli_ended: int) -> None:
         """Ends with the CLI and not with the pipe, which something that it left running may keep open."""
-        _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
         try:
             left = IN_MEMORY
             while left > 0 and not self.broken:

@@ -1,17 +1,18 @@
 """`ctl`: finds the command, runs it, and turns what goes wrong into one line."""
 
 import argparse
+import contextlib
 import importlib
 import os
-import signal
 import sys
 
+from controld.ctl import show
 from controld.words import tilde
 from shim import FAILED, VERSION, Refusal, say
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import NoReturn
+    from typing import Any, NoReturn
 
 WRONG_CALL = 2
 COMMANDS = {
@@ -47,7 +48,16 @@ COMMANDS = {
 }
 
 
+class Formatter(argparse.RawDescriptionHelpFormatter):
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, width=show.columns() - 2)  # Without a width, argparse imports shutil for one.
+
+
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: "Any") -> None:
+        options["formatter_class"] = Formatter
+        super().__init__(**options)
+
     def error(self, message: str) -> "NoReturn":
         say(f"{message}. See: {self.prog} --help")
         sys.exit(WRONG_CALL)
@@ -55,7 +65,7 @@ class Parser(argparse.ArgumentParser):
 
 def configured(parser: argparse.ArgumentParser, name: str) -> argparse.ArgumentParser:
     module = importlib.import_module(f"controld.ctl.commands.{name}")
-    parser.description, parser.formatter_class = module.__doc__, argparse.RawDescriptionHelpFormatter
+    parser.description = module.__doc__
     module.configure(parser)
     parser.set_defaults(run=module.run, parser=parser)
     return parser
@@ -63,7 +73,7 @@ def configured(parser: argparse.ArgumentParser, name: str) -> argparse.ArgumentP
 
 def whole_parser(deep: bool) -> argparse.ArgumentParser:
     about = (
-        "Run claude and codex on the right one of your own accounts. Alone, ctl shows accounts, limits and launches."
+        "Run claude and codex on the right one of your own accounts.\nAlone, ctl shows accounts, limits and launches."
     )
     parser = Parser(prog="ctl", description=about, epilog="Each command has its own --help.")
     parser.add_argument("--version", action="version", version=f"turnout {VERSION}")
@@ -92,7 +102,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     return parser.parse_args(argv[1:]) if argv[0] == "run" else parser.parse_intermixed_args(argv[1:])
 
 
-def main() -> int:
+def run() -> int:
     if sys.stdout:
         sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
@@ -104,6 +114,8 @@ def main() -> int:
         say(str(refusal))
         return FAILED
     except (KeyboardInterrupt, BrokenPipeError) as error:
+        import signal
+
         number = signal.SIGINT if isinstance(error, KeyboardInterrupt) else signal.SIGPIPE
         signal.signal(number, signal.SIG_DFL)
         os.kill(os.getpid(), number)
@@ -113,3 +125,11 @@ def main() -> int:
         say(f"{where}: {error.strerror}. Mend that, and try again.")
         return FAILED
     return status
+
+
+def main() -> None:
+    status = run()
+    if sys.stdout:
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+    os._exit(status)  # Taking the interpreter apart would add a tenth to a report.

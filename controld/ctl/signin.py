@@ -1,6 +1,7 @@
 """Signing in with the official CLI, in the user's terminal, and checking what came of it."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -53,6 +54,7 @@ def sign_in(registry: Registry, account: Account, device: bool) -> None:
     os.makedirs(account.dir, 0o700, exist_ok=True)
     unfinished = f"Finish it with: ctl login {spelt(account)}, or give it up with: ctl remove {spelt(account)}"
     show.line(f"Signing in to {changes.label(account)}.")
+    sys.stdout.flush()
     with in_progress(registry, account):
         try:
             status = provider.profile.sign_in(command, env, device)

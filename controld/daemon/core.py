@@ -35,6 +35,7 @@ class Launch:
     native: bool = False  # That process is known for the real CLI, and is not just the file that the shim ran.
     look_at: float = 0  # When to try confirming it again.
     live: Live = dataclasses.field(default_factory=Live)
+    watched: dict[str, system.Stamp | None] = dataclasses.field(default_factory=dict)  # While these stay, it rests.
     signs: list[object] = dataclasses.field(default_factory=list)
     unsettled_until: float = 0
     stirred_at: float = 0

@@ -69,20 +69,25 @@ def hold(core: Core, launch: Launch, live: Live) -> None:
 
 
 def observe(core: Core, launch: Launch, afresh: bool = False) -> bool:
-    """Catches up with a running CLI. Whether anything changed. At rest this costs two or three stats."""
+    """Catches up with a running CLI. Whether anything changed."""
     if not launch.account or not launch.cli or launch.receipt.kind in ("command", "server"):
         return False
     sessions, before, now = launch.provider.sessions, launch.live, time.time()
-    signs: list[object] = [system.stamp(path) for path in sessions.signs(launch.account, launch.cli[0])]
+    paths = sessions.signs(launch.account, launch.cli[0])
+    watched = {path: system.stamp(path) for path in paths}
+    signs: list[object] = list(watched.values())
     if signs != launch.signs:
         launch.signs, launch.unsettled_until = signs, now + SETTLING
         afresh = True
     if afresh or (now < launch.unsettled_until and not before.transcript and any(signs)):
         hold(core, launch, sessions.live(launch.account, launch.cli[0], launch.receipt.cwd, launch.receipt.at, before))
+    if launch.live.transcript and launch.live.activity != "idle":
+        watched[launch.live.transcript] = system.stamp(launch.live.transcript)
     if grown := bool(launch.live.transcript and read_on(launch, launch.live.transcript, launch.progress)):
         conclude(core, launch, launch.progress)
     if changed := grown or launch.live != before:
         launch.stirred_at = now
+    launch.watched = watched if now > max(launch.stirred_at + SETTLING, launch.unsettled_until) else {}
     return changed
 
 

@@ -152,7 +152,6 @@ async def answer(core: Core, request: protocol.Launch, earlier: Receipt | None =
     """At first it starts no process and waits for nothing. Where that would be needed, the parent is told to ask
     again, and then brings the `earlier` receipt."""
     provider = provider_named(request.provider)
-    core.history.check()
     core.used_at[provider.name] = time.time()
     outer = None if earlier else earlier_launch(core, request)
     passed = (*outer.passed, outer.binary) if outer else ()

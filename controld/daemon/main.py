@@ -63,6 +63,7 @@ async def serve(where: Places, lock: int, listener: int) -> None:
         with contextlib.suppress(OSError):
             os.pwrite(lock, str(os.getpid()).encode(), 0)
         gc.freeze()
+        gc.set_threshold(20_000)
         async with trio.open_nursery() as duties:
             for duty in server.accept, lambda: clockwork.follow(core), lambda: clockwork.watch_limits(core):
                 duties.start_soon(duty)

@@ -75,7 +75,8 @@ def terminate(cli: tuple[int, float]) -> bool:
         return False
     with contextlib.suppress(ProcessLookupError):
         os.kill(cli[0], signal.SIGTERM)
-        os.kill(cli[0], signal.SIGCONT)
+        if suspended(cli[0]):  # Only then: Claude redraws its screen on SIGCONT.
+            os.kill(cli[0], signal.SIGCONT)
     return True
 
 

@@ -210,7 +210,6 @@ def event_row(event: Event) -> Reply:
 
 
 async def history(core: Core, request: protocol.History) -> Reply:
-    core.history.check()
     tracker.survey(core)
     since = 0 if request.since is None else time.time() - request.since
     return {"events": [event_row(event) for event in core.history.events(since, request.limit)]}

@@ -5,7 +5,19 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from controld import protocol
-from controld.daemon import evidence, headless, hooks, launcher, library, monitor, reports, switcher, switches, tracker
+from controld.daemon import (
+    evidence,
+    headless,
+    hooks,
+    launcher,
+    library,
+    monitor,
+    plans,
+    reports,
+    switcher,
+    switches,
+    tracker,
+)
 from controld.daemon.core import Core
 from controld.protocol import Reply
 from controld.providers import flags, provider_named
@@ -24,6 +36,17 @@ async def next_step(core: Core, request: protocol.Next) -> Reply:
         flags.session_id(request.session) or stopped or (receipt.session if receipt.asleep and receipt.began else None)
     )
     launch.deciding = True
+    plain_end = request.status is not None and (
+        not launch.switch if receipt.kind == "terminal" else request.status == 0
+    )
+
+    async def close() -> None:
+        evidence.harvest(core, launch, session)
+        tracker.finish(core, launch, request.status)
+
+    if plain_end and core.resident:  # The caller need not wait for the books to be closed.
+        core.spawn(close)
+        return plans.leave()
     evidence.harvest(core, launch, session)
     if receipt.began is None:
         reply = await launcher.answer(core, request, receipt)
@@ -54,6 +77,10 @@ ROUTES: dict[type[protocol.Request], Callable[[Core, Any], Awaitable[Reply]]] = 
 LENIENT = (protocol.Next, protocol.Status, protocol.Ps, protocol.History)
 
 
+def may_be_slow(request: protocol.Request) -> bool:
+    return request.status != 0 if isinstance(request, protocol.Next) else type(request) is not protocol.Launch
+
+
 async def answer(core: Core, request: protocol.Request) -> Reply:
     try:
         if type(request) not in ROUTES:
@@ -62,6 +89,8 @@ async def answer(core: Core, request: protocol.Request) -> Reply:
             core.refresh()
         else:
             core.registry.refresh()
+        if not isinstance(request, protocol.Next | protocol.Status):
+            core.history.check()
         if not isinstance(
             request, protocol.Hook | protocol.Statusline
         ):  # Those run with a CLI's or tmux's environment.

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import os
 import socket
 import struct
@@ -23,7 +24,7 @@ PULSE = client.PATIENCE / 3
 SOL_LOCAL, LOCAL_PEERCRED = 0, 1
 
 
-def peer_uid(connection: trio.socket.SocketType) -> int:
+def peer_uid(connection: socket.socket) -> int:
     if sys.platform == "linux":
         return int(struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
     return int(struct.unpack_from("II", connection.getsockopt(SOL_LOCAL, LOCAL_PEERCRED, 76))[1])  # struct xucred
@@ -34,18 +35,26 @@ def release_order(release: str) -> list[int]:
 
 
 class Connection:
-    def __init__(self, connection: trio.socket.SocketType) -> None:
+    """On a plain non-blocking socket: a turn of the event loop for every call would be a tenth of what a launch adds."""
+
+    def __init__(self, connection: socket.socket) -> None:
         self.socket, self.pending = connection, bytearray()
+        connection.setblocking(False)
+
+    async def receive(self, deadline: float) -> bytes:
+        while True:
+            try:
+                return self.socket.recv(1 << 16)
+            except BlockingIOError:
+                with trio.fail_at(deadline):
+                    await trio.lowlevel.wait_readable(self.socket)
 
     async def line(self) -> bytes | None:
-        searched = 0
-        with trio.fail_after(STALL):
-            while (end := self.pending.find(b"\n", searched)) < 0 and (
-                searched := len(self.pending)
-            ) <= protocol.LONGEST:
-                if not (chunk := await self.socket.recv(1 << 16)):
-                    return None
-                self.pending += chunk
+        searched, deadline = 0, trio.current_time() + STALL
+        while (end := self.pending.find(b"\n", searched)) < 0 and (searched := len(self.pending)) <= protocol.LONGEST:
+            if not (chunk := await self.receive(deadline)):
+                return None
+            self.pending += chunk
         if not 0 <= end <= protocol.LONGEST:
             raise Refusal(f"the request is longer than {protocol.LONGEST >> 20} MiB.", FAILED)
         line = bytes(self.pending[:end])
@@ -55,8 +64,11 @@ class Connection:
     async def send(self, data: bytes) -> None:
         left = memoryview(data)
         while left:
-            with trio.fail_after(STALL):
-                left = left[await self.socket.send(left) :]
+            try:
+                left = left[self.socket.send(left) :]
+            except BlockingIOError:
+                with trio.fail_after(STALL):
+                    await trio.lowlevel.wait_writable(self.socket)
 
     async def pulsing(self, work: Callable[[], Awaitable[Reply]]) -> Reply:
         """Tells the client that its answer is on the way. One that has given up already gets nothing done for it."""
@@ -78,7 +90,8 @@ class Connection:
 class Server:
     def __init__(self, core: Core, listener: int) -> None:
         self.core, self.stopping, self.answering = core, trio.Event(), 0
-        self.listener = trio.socket.from_stdlib_socket(socket.socket(fileno=listener))
+        self.listener = socket.socket(fileno=listener)
+        self.listener.setblocking(False)
         self.code = system.stamp(shim.__file__)
 
     def superseded(self, request: protocol.Request) -> bool:
@@ -91,10 +104,10 @@ class Server:
 
         async def until_closed(scope: trio.CancelScope) -> None:
             with contextlib.suppress(OSError, trio.TooSlowError):
-                while await connection.socket.recv(1 << 12):
+                while await connection.receive(math.inf):
                     pass
                 while True:  # It may only have closed its writing side.
-                    await connection.socket.send(b"")
+                    connection.socket.send(b"")
                     await trio.sleep(STALL)
             scope.cancel()
 
@@ -117,20 +130,25 @@ class Server:
             if isinstance(request, protocol.Stop) or self.superseded(request):
                 self.stopping.set()
                 return await connection.send(protocol.encode({"retired": True, "pid": os.getpid()}))
+            if request.release not in (None, VERSION):  # It would not believe the answer, so nothing is done for it.
+                return await connection.send(
+                    protocol.encode({"error": f"this daemon is release {VERSION}.", "status": FAILED})
+                )
             if isinstance(request, protocol.Events):
                 return await self.stream_events(connection)
             self.answering += 1
             try:
-                if request.pulse and type(request) not in (protocol.Launch, protocol.Status):
+                if request.pulse and routes.may_be_slow(request):
                     reply = await connection.pulsing(lambda: routes.answer(self.core, request))  # noqa: B023
                 else:
                     reply = await routes.answer(self.core, request)
                 await connection.send(protocol.encode(reply))
             finally:
                 self.answering -= 1
+            await trio.lowlevel.checkpoint()
         return None
 
-    async def attend(self, accepted: trio.socket.SocketType) -> None:
+    async def attend(self, accepted: socket.socket) -> None:
         connection = Connection(accepted)
         with accepted, contextlib.suppress(OSError, trio.TooSlowError):
             try:
@@ -142,7 +160,10 @@ class Server:
         with self.listener:
             while True:
                 try:
-                    accepted, _ = await self.listener.accept()
+                    await trio.lowlevel.wait_readable(self.listener)
+                    accepted, _ = self.listener.accept()
+                except BlockingIOError:
+                    continue
                 except OSError as error:  # Out of descriptors, most likely. The stalled will be gone soon.
                     logging.warning("accept: %s", error)
                     await trio.sleep(0.1)

@@ -14,6 +14,9 @@ from controld.store import copies
 from controld.store.history import Indexed
 from shim import Refusal
 
+READERS = 4
+UNREADABLE = Summary(hidden=True)
+
 
 class Copy(Struct, gc=False):
     session: str
@@ -52,7 +55,7 @@ def summary(known: dict[str, Indexed], copy: Copy, changed: dict[str, Indexed]) 
                 PROVIDERS[copy.account.provider].transcript.summary(copy.path),
             )
         except OSError:
-            return Summary(hidden=True)
+            return UNREADABLE
     return entry[2]
 
 
@@ -91,8 +94,9 @@ def gather(accounts: Iterable[Account], cwd: str | None) -> list[list[Copy]]:
     held: dict[str, list[Copy]] = {}
     for account in accounts:
         for session, path in PROVIDERS[account.provider].sessions.transcripts(account, cwd):
-            for copy in copy_at(session, account, path):
-                held.setdefault(account.provider + session, []).append(copy)
+            found = copy_at(session, account, path)
+            if found and (earlier := held.setdefault(session, found)) is not found:
+                earlier += found
     return list(held.values())
 
 
@@ -130,7 +134,16 @@ async def listing(core: Core, cwd: str | None) -> list[tuple[Copy, Summary]]:
     changed: dict[str, Indexed] = {}
     groups = await trio.to_thread.run_sync(gather, accounts, cwd)
     found = sorted((current(core, held) for held in groups), key=lambda copy: copy.at, reverse=True)
-    summaries = await trio.to_thread.run_sync(lambda: [summary(known, copy, changed) for copy in found])
+    unread = [copy for copy in found if known.get(copy.path, ())[:2] != (copy.at, copy.size)]
+
+    def read(share: list[Copy]) -> None:
+        for copy in share:
+            summary(known, copy, changed)
+
+    async with trio.open_nursery() as readers:  # Most of it is waiting for the disk.
+        for start in range(min(READERS, len(unread))):
+            readers.start_soon(trio.to_thread.run_sync, read, unread[start::READERS])
+    summaries = [entry[2] if (entry := known.get(copy.path)) else UNREADABLE for copy in found]
     gone = [] if cwd else list(known.keys() - {copy.path for copy in found})
     for path in gone:
         del known[path]

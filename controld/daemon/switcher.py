@@ -203,7 +203,7 @@ async def roll_back(core: Core, request: protocol.Next, launch: Launch, switch: 
     )
     if not source:
         return plans.leave(None, f"the switch failed, and its first account is gone: {switch.reason}")
-    if target and switch.session:
+    if target and switch.session and receipt.key == target.key:
         await moves.undo(core, source, target, switch.session)
     core.emit(
         "rollback",

@@ -1,7 +1,10 @@
 """The life of a launch: from its receipt, through confirmation, to its end."""
 
+import functools
 import logging
+import math
 import time
+from collections.abc import Iterable
 
 import trio
 from msgspec.structs import replace
@@ -20,7 +23,9 @@ PATIENCE = 2  # Seconds that a shim has to act on its plan.
 def expect(core: Core, receipt: Receipt) -> Launch:
     """A plan was handed out. Known in memory, the launch is followed even where its receipt cannot be written."""
     if earlier := core.launches.get(receipt.id):
-        retire(core, earlier)
+        # Its files stay until the new receipt is seen: if this plan is lost on its way, the parent asks again.
+        evidence.harvest(core, earlier)
+        core.receipts_stamp = None
     launch = core.launches[receipt.id] = core.track(receipt)
     core.wake.set()
     return launch
@@ -28,6 +33,8 @@ def expect(core: Core, receipt: Receipt) -> Launch:
 
 def admit(core: Core, launch: Launch) -> None:
     receipt, launch.admitted = launch.receipt, True
+    if receipt.attempt and core.resident:
+        core.receipts.discard(receipt.id, receipt.attempt - 1)
     if receipt.asleep:
         return
     if receipt.began in (None, receipt.at):
@@ -43,7 +50,7 @@ def adopt(core: Core, receipt: Receipt) -> Launch:
     launch = core.launches.get(receipt.id)
     if not launch or (launch.receipt.attempt, launch.receipt.at) != (receipt.attempt, receipt.at):
         if launch and launch.receipt.attempt != receipt.attempt:
-            retire(core, launch)
+            evidence.harvest(core, launch)
         launch = core.launches[receipt.id] = core.track(receipt)
         launch.switch = core.receipts.switch(receipt.id, receipt.attempt) or receipt.switch
     launch.receipt = receipt
@@ -71,7 +78,10 @@ def scan(core: Core) -> None:
 def confirm(core: Core, launch: Launch, family: Family) -> None:
     receipt, now = launch.receipt, time.time()
     age = abs(now - receipt.at)
-    launch.look_at = now + min(age / 2, 30) if not launch.cli or age < 1 else float("inf")
+    # Reading the process tree costs as much for one launch as for all, so the older ones are looked for together.
+    launch.look_at = (
+        now + age / 4 if age < (10 if receipt.attempt else 1) else (now // 5 + 1) * 5 if age < 120 else math.inf
+    )
     if receipt.asleep or not processes.alive(receipt) or not (found := processes.find_cli(receipt, family)):
         return
     pid, native, right_dir = found
@@ -80,16 +90,10 @@ def confirm(core: Core, launch: Launch, family: Family) -> None:
         reason = f"the CLI runs with another {launch.provider.variable} than it was given"
         core.emit("mismatch", receipt, reason, once=f"mismatch:{receipt.id}")
     elif born := system.birth(pid):
-        launch.cli, launch.native, launch.signs = (pid, born), native, []
+        if (launch.cli, launch.native) != ((pid, born), native):
+            launch.cli, launch.native, launch.signs = (pid, born), native, []
         if not launch.admitted:
             admit(core, launch)
-
-
-def retire(core: Core, launch: Launch) -> None:
-    """An attempt is over."""
-    evidence.harvest(core, launch)
-    if core.resident:
-        core.receipts.discard(launch.receipt.id, launch.receipt.attempt)
 
 
 def outcome(launch: Launch, status: int | None) -> str | None:
@@ -114,7 +118,9 @@ def finish(core: Core, launch: Launch, status: int | None = None) -> None:
     receipt = launch.receipt
     if core.launches.get(receipt.id) is launch:
         del core.launches[receipt.id]
-    retire(core, launch)
+    evidence.harvest(core, launch)
+    for attempt in range(max(receipt.attempt - 1, 0), receipt.attempt + 1) if core.resident else ():
+        core.receipts.discard(receipt.id, attempt)
     if not launch.admitted:
         return
     if how := outcome(launch, status):
@@ -178,6 +184,18 @@ def catch_up(core: Core, accounts: list[Account]) -> None:
     for launch in list(core.launches.values()):
         if launch.receipt.key in keys and not launch.harvested and not system.exists(launch.receipt.pid):
             evidence.harvest(core, launch)
+
+
+def stirring(launches: Iterable[Launch]) -> list[Launch]:
+    """Leaves out those at rest, for one stat each."""
+    stamp, now = functools.cache(system.stamp), time.time()
+    return [
+        each
+        for each in launches
+        if not each.watched
+        or (not each.native and each.look_at < now)
+        or any(stamp(p) != then for p, then in each.watched.items())
+    ]
 
 
 async def each(core: Core, launches: list[Launch], thorough: bool) -> None:

@@ -11,7 +11,7 @@ import msgspec
 from controld.system import Stamp, stamp
 
 T = TypeVar("T")
-GLANCE = 1 << 15
+GLANCE = 1 << 14
 
 
 def parsed(line: bytes | str) -> dict[str, Any]:
@@ -88,7 +88,7 @@ def names_in(directory: str) -> list[str]:
 
 def opening(path: str, most: int = 1 << 20) -> Iterator[bytes]:
     """The lines at the start of a file."""
-    with open(path, "rb", GLANCE) as file:
+    with open(path, "rb", 4096) as file:
         while most > 0 and (line := file.readline(most)):
             most -= len(line)
             yield line

@@ -28,7 +28,7 @@ class Reader:
 
     def fail(self, where: Where, problem: str) -> NoReturn:
         """tomllib keeps no positions, so the line is the first on which the keys have all appeared, in order."""
-        wanted, found = [fold(key) for key in where], 1
+        wanted, found = [fold(key) for key in where if key], 1
         for number, line in enumerate(fold(self.text).split("\n"), 1):
             while wanted and not line.lstrip().startswith("#") and wanted[0] in line:
                 line, found = line.partition(wanted.pop(0))[2], number

@@ -94,8 +94,7 @@ def copy(parts: list[Part]) -> list[str]:
             staged = f"{part.target}.turnout-new"
             undo.callback(files.remove, staged)
             files.remove(staged)
-            os.close(os.open(staged, os.O_CREAT | os.O_EXCL, 0o600))
-            shutil.copyfile(part.source, staged)
+            shutil.copyfile(part.source, staged)  # Private, by the daemon's umask.
             if part.transcript and (length := whole_lines(staged)) < os.path.getsize(staged):
                 os.truncate(staged, length)
         for part in parts:

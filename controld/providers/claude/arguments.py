@@ -30,7 +30,7 @@ FLAGS = flags.table(
     session="--dangerously-skip-permissions --model= --permission-mode=",
     final="""
         --bg|--background --cloud? --desktop --environment= -h|--help --no-session-persistence --remote-control?
-        --remote-control-session-name-prefix= --teleport? --tmux? -v|--version
+        --remote-control-session-name-prefix= --teleport? --tmux -v|--version
     """,
 )
 COMMANDS = frozenset(

@@ -3,8 +3,6 @@
 import json
 from typing import Any
 
-import msgspec
-
 from controld.model import Account, ShareItem
 from controld.providers import reading
 from controld.providers.claude import profile
@@ -26,6 +24,8 @@ BINDING_VARIABLES = (
     "CLAUDE_SECURESTORAGE",
 )
 RETENTION, DEFAULT_DAYS = "cleanupPeriodDays", 30
+
+_servers = reading.Cached(lambda data: reading.mapping(profile.decode(data).mcp_servers))
 
 
 def entries(item: ShareItem) -> tuple[str, ...]:
@@ -72,11 +72,7 @@ def objection(item: ShareItem, source: Account, target: Account) -> str | None:
 
 
 def extras(account: Account) -> dict[str, list[str]]:
-    try:
-        with open(profile.state_file(account), "rb") as file:
-            servers = reading.mapping(profile.decode(file.read()).mcp_servers)
-    except (OSError, msgspec.DecodeError):
-        servers = {}
+    servers = _servers(profile.state_file(account)) or {}
     found = {}
     for name, server in servers.items():
         kind = reading.text(server, "type") or "stdio"

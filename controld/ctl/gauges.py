@@ -47,25 +47,24 @@ def sparkline(samples: list[float | None], width: int) -> str:
     return marks
 
 
-def window_lines(window: "Message", label: int, width: int) -> list[str]:
+def window_line(window: "Message", label: int, width: int) -> str:
     percent, left, name = window["used_percent"], window["resets_in"], pad(paint(clip(window["name"], label)), label)
     if percent is None and left is None:
-        return [f"{name}  {paint(window['detail'] or 'no data')}"]
+        return f"{name}  {paint(window['detail'] or 'no data')}"
     reset = window["detail"] or "" if left is None else f"resets in {span(left)}" if left > 0 else "reset: checking"
     spark = 0 if "samples" not in window else 24 if width > 100 else 12
     figure = dim("   ?") if percent is None else paint(f"{int(percent):3}%", colours.of_percent(percent), True)
     gauge = bar(percent, max(width - label - 27 - (spark and spark + 2), 5))
-    lines = [
-        f"{name}  {gauge} {figure}  {dim(clip(reset, 18).ljust(18))}"
-        + (f"  {sparkline(window['samples'], spark)}" if spark else "")
-    ]
-    if window["full_in"]:
-        now = time.time()
-        lines.append(
-            " " * (label + 2)
-            + paint(f"full at {clock(now + window['full_in'], now)}, before its reset", colours.ORANGE)
-        )
-    return lines
+    history = f"  {sparkline(window['samples'], spark)}" if spark else ""
+    return f"{name}  {gauge} {figure}  {dim(clip(reset, 18).ljust(18))}{history}"
+
+
+def forecast(row: "Message") -> str | None:
+    """For the window that fills first."""
+    window = min((each for each in row["windows"] if each["full_in"]), key=lambda each: each["full_in"], default=None)
+    if not window or row["spent"]:
+        return None
+    return f"{window['name']} is full at {clock(time.time() + window['full_in'], time.time())}, before its reset"
 
 
 def state(row: "Message") -> tuple[str, int] | None:
@@ -94,9 +93,11 @@ def card(row: "Message", label: int, width: int, height: int = 0) -> list[str]:
         row["plan"],
         row["email"],
     ]
-    room = width - 6 - visible_width(head + corner)
-    head += dim(f"{about} ") if room > 5 and (about := clip(" · ".join(filter(None, facts)), room)) else ""
-    body = [text for window in row["windows"] for text in window_lines(window, label, inner)]
+    room = width - 8 - visible_width(head + corner)
+    head += dim(f"· {about} ") if room > 5 and (about := clip(" · ".join(filter(None, facts)), room)) else ""
+    body = [window_line(window, label, inner) for window in row["windows"]]
+    if coming := forecast(row):
+        body.append(paint(clip(coming, inner), colours.ORANGE))
     if noted := state(row):
         body.append(paint(clip(noted[0], inner), noted[1], noted[1] == colours.RED))
     body += [""] * (height - 2 - len(body))

@@ -36,7 +36,7 @@ def in_progress(registry: Registry, account: Account) -> Iterator[None]:
     finally:
         with registry.memory.change() as memory:
             seen = memory.dirs.setdefault(account.key, Seen())
-            seen.signing_in, seen.signed_in, seen.checked_at = None, None, 0
+            seen.signing_in, seen.signed_in, seen.identity, seen.checked_at = None, None, None, 0
 
 
 def announce(registry: Registry, account: Account) -> None:

@@ -42,7 +42,7 @@ class Launch:
     followed: tuple[str, int, int] | None = None  # The transcript: path, inode and offset.
     harvested: bool = False
     shown: tuple[Window, ...] | None = None  # What its status line last reported.
-    offer: tuple[str, float | None] | None = None  # The target's key, and the reset that it was made for.
+    offer: tuple[str, int] | None = None  # The target's key, and the reset that it was made for.
     told: set[str] = dataclasses.field(default_factory=set)
     news: bool = False  # Something changed that may call for an offer or a switch.
     deciding: bool = False
@@ -73,7 +73,7 @@ class Trial:
 
 
 class Core:
-    def __init__(self, places: Places, nursery: trio.Nursery, resident: bool) -> None:
+    def __init__(self, places: Places, nursery: trio.Nursery | None, resident: bool) -> None:
         self.places, self.nursery, self.resident = places, nursery, resident
         self.registry, self.receipts, self.history = (
             Registry(places),
@@ -106,7 +106,8 @@ class Core:
             except Exception:
                 logging.exception(work.__name__)
 
-        self.nursery.start_soon(guarded)
+        if self.nursery:
+            self.nursery.start_soon(guarded)
 
     def track(self, receipt: Receipt) -> Launch:
         account = self.registry.by_key.get(receipt.key or "")

@@ -62,9 +62,12 @@ def hold(core: Core, launch: Launch, live: Live) -> None:
     assert launch.account
     if live.session != launch.live.session:
         if launch.live.session:  # After /clear or /resume, nothing of the last session's state holds.
-            launch.progress = Progress(time.time() - SETTLING)
+            moved = core.history.moves(f"{launch.receipt.provider}:{live.session}").values()
+            launch.progress = Progress(max(time.time() - SETTLING, launch.receipt.at, *moved))
         if live.session:
-            core.history.keep_owner(f"{launch.receipt.provider}:{live.session}", launch.account.key, time.time())
+            # A daemon that adopts a launch must not take back a session that was moved since that began.
+            since = time.time() if launch.live.session else launch.receipt.at
+            core.history.keep_owner(f"{launch.receipt.provider}:{live.session}", launch.account.key, since)
     launch.live = live
 
 
@@ -85,6 +88,7 @@ def observe(core: Core, launch: Launch, afresh: bool = False) -> bool:
         watched[launch.live.transcript] = system.stamp(launch.live.transcript)
     if grown := bool(launch.live.transcript and read_on(launch, launch.live.transcript, launch.progress)):
         conclude(core, launch, launch.progress)
+        core.used_at[launch.receipt.provider] = now
     if changed := grown or launch.live != before:
         launch.stirred_at = now
     launch.watched = watched if now > max(launch.stirred_at + SETTLING, launch.unsettled_until) else {}

@@ -167,7 +167,7 @@ async def answer(core: Core, request: protocol.Launch, earlier: Receipt | None =
     terms, account, note = terms_of(core, request, call, decision), decision.choice.account, decision.choice.note
     receipt = replace(new_receipt(request, provider, call, decision, terms, binary), passed=passed)
     if earlier:
-        receipt = replace(receipt, id=earlier.id, attempt=earlier.attempt + 1, deadline=earlier.deadline)
+        receipt = replace(receipt, id=earlier.id, attempt=earlier.attempt + 1, deadline=earlier.deadline, wrapped=True)
     say = [note] if note and (decision.asked or core.registry.several(provider.name)) else []
     args = (
         provider.arguments.by_id(request.args, decision.session)
@@ -209,7 +209,7 @@ async def answer(core: Core, request: protocol.Launch, earlier: Receipt | None =
         say += remarks(core, call, decision, terms, account, trouble)
     if decision.session and call.kind != "command" and core.history.moves(f"{provider.name}:{decision.session}"):
         args = provider.arguments.consenting(args)
-    if terms.wrapped:
+    if receipt.wrapped:
         args, session = provider.arguments.wrapped(args, provider.arguments.parse(args, request.tty))
         receipt = replace(receipt, session=session or receipt.session, at=(now := time.time()), began=now)
     return plans.start(core, request, receipt, args, say)

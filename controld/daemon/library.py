@@ -43,14 +43,18 @@ async def listing(core: Core, request: protocol.Sessions) -> Reply:
     if request.account:
         keys = {account.key for account in core.registry.resolve(request.account)}
         found = [(copy, about) for copy, about in found if copy.account.key in keys]
+    named = {s: name for a in core.registry.all() for s, name in PROVIDERS[a.provider].sessions.names(a).items()}
     for word in fold(request.text or "").split():
         found = [
-            (copy, about) for copy, about in found if word in fold(about.title or "") or copy.session.startswith(word)
+            (copy, about)
+            for copy, about in found
+            if word in fold(f"{named.get(copy.session, '')} {about.title or ''}") or copy.session.startswith(word)
         ]
     now, shown = time.time(), found[: request.limit]
     rows = [row(copy, about, now) for copy, about in shown]
-    if ids:
-        for each in rows:
+    for each in rows:
+        each["title"] = named.get(each["id"], each["title"])
+        if ids:
             each["short"] = names.shortest(each["id"], ids)
     return {"sessions": rows, "total": len(found)}
 

@@ -8,6 +8,7 @@ import logging
 import logging.handlers
 import os
 import signal
+import socket
 import sys
 import time
 
@@ -25,20 +26,32 @@ DRAIN = 10  # Seconds that answers in progress get at shutdown.
 CLAIMED = (3, 4)  # Where a shim leaves the lock and the listening socket.
 
 
-async def once(where: Places) -> None:
-    line = sys.stdin.buffer.readline(8 * protocol.LONGEST)
-    async with trio.open_nursery() as nursery:
-        core = Core(where, nursery, resident=False)
-        try:
-            request = protocol.decode(line)
-            if isinstance(request, protocol.Switch):
-                nursery.start_soon(clockwork.follow, core)
-            reply = await routes.answer(core, request)
-        except Refusal as refusal:
-            reply = {"error": str(refusal), "status": refusal.status}
-        sys.stdout.buffer.write(protocol.encode(reply))
-        sys.stdout.flush()
-        os._exit(0)  # The shim waits for this process, and a probe that still runs is safe without it.
+async def answer_once(core: Core) -> None:
+    try:
+        request = protocol.decode(sys.stdin.buffer.readline(8 * protocol.LONGEST))
+        if isinstance(request, protocol.Switch) and core.nursery:
+            core.spawn(clockwork.follow, core)
+        reply = await routes.answer(core, request)
+    except Refusal as refusal:
+        reply = {"error": str(refusal), "status": refusal.status}
+    sys.stdout.buffer.write(protocol.encode(reply))
+    sys.stdout.flush()
+    os._exit(0)  # The shim waits for this process, and a probe that still runs is safe without it.
+
+
+def once(where: Places) -> None:
+    async def in_event_loop() -> None:
+        async with trio.open_nursery() as nursery:
+            await answer_once(Core(where, nursery, resident=False))
+
+    try:
+        with socket.socket(socket.AF_UNIX) as trial:
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
+    except PermissionError:
+        # A CLI's sandbox forbids what trio needs to start. A launch waits for nothing, so it needs no event loop.
+        answer_once(Core(where, None, resident=False)).send(None)
+    else:
+        trio.run(in_event_loop)
 
 
 def identity(path: str) -> int | None:
@@ -112,7 +125,7 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", handlers=[log])
     logging.raiseExceptions = False
     if options.once:
-        return trio.run(once, where)
+        return once(where)
     try:
         lock, listener = CLAIMED if options.claimed else take_over(where, options.replace)
     except (Refusal, OSError) as error:

@@ -8,7 +8,7 @@ import trio
 from controld.accounts import logins
 from controld.daemon import probes
 from controld.daemon.core import Core, Trial
-from controld.model import Account, Event, Probed
+from controld.model import Account, Event, Probed, Reading
 from controld.providers import PROVIDERS
 from controld.rules import limits
 from controld.words import clock
@@ -48,9 +48,12 @@ def may_probe(core: Core, account: Account) -> bool:
 def take(core: Core, account: Account, probed: Probed) -> None:
     own, now = trial(core, account), time.time()
     own.at, own.error, own.failures = now, probed.error, own.failures + 1 if probed.error or not probed.reading else 0
+    before, anonymous = core.usage(account), core.login(account) == account.key
     if probed.signed_in is not None or probed.identity:
         logins.note(core.registry, account, probed)
         logins.standing(core.registry, account)  # The first login that is seen is the one that belongs there.
+    if anonymous and core.login(account) != account.key:  # What its launches told before its login was known.
+        core.record(account, [Reading(window.at, (window,)) for window in before.windows])
     if probed.reading:
         was_spent = limits.spent(core.usage(account), now)[0]
         core.record(account, [probed.reading])
@@ -102,7 +105,8 @@ def one_for_each_login(core: Core, accounts: list[Account]) -> list[Account]:
 
 
 async def refresh(core: Core, accounts: list[Account], patience: float) -> None:
-    chosen = one_for_each_login(core, accounts)
+    if not core.nursery or not (chosen := one_for_each_login(core, accounts)):
+        return
     with trio.move_on_after(patience):
         async with trio.open_nursery() as nursery:
             for account in chosen:

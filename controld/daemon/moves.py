@@ -73,6 +73,10 @@ def transfer(
             copies.spare(forgetting[1])
             try:
                 commands.output([*cli[0], *forgetting[0]], cli[1])
+            except Refusal:
+                raise Refusal(
+                    f"{target.name} would not let go of its older state of session {session}. Try again."
+                ) from None
             finally:
                 copies.bring_back(forgetting[1])
         return copies.copy(parts) + [files.set_aside(f"{target.dir}/{relative}", "replaced") for relative in extra]

@@ -11,6 +11,11 @@ from controld.words import clock, quote
 from shim import Refusal
 
 
+def period(trouble: Trouble) -> int:
+    """Which reset it is. Probes and transcripts give the same one a little differently."""
+    return round((trouble.until or 0) / 600)
+
+
 def assess(core: Core, launch: Launch, barred: list[str] | None = None) -> tuple[Trouble, Account | None] | None:
     """Why this launch should leave its account now, and for which."""
     receipt, now = launch.receipt, time.time()
@@ -22,7 +27,8 @@ def assess(core: Core, launch: Launch, barred: list[str] | None = None) -> tuple
     if not trouble or trouble.kind not in ("spent", "threshold"):
         return None
     members = core.members(pool, receipt.provider, receipt.cwd, ask_trust=True)
-    refused = [m.account.key for m in members if core.history.event(f"refusal:{m.account.key}:{launch.live.session}")]
+    session = launch.live.session or receipt.session
+    refused = [m.account.key for m in members if core.history.event(f"refusal:{m.account.key}:{session}")]
     model = launch.progress.model or receipt.model
     other = failover.replacement(current, members, pool.threshold, model, now, refused + (barred or []))
     return trouble, other.account if other else None
@@ -31,7 +37,7 @@ def assess(core: Core, launch: Launch, barred: list[str] | None = None) -> tuple
 def standing_offer(core: Core, launch: Launch) -> Account | None:
     """The account that was offered, while the offer is not out of date."""
     found = launch.offer and not switcher.under_way(launch) and assess(core, launch)
-    return found[1] if found and found[1] and (found[1].key, found[0].until) == launch.offer else None
+    return found[1] if found and found[1] and (found[1].key, period(found[0])) == launch.offer else None
 
 
 def accepting(launch: Launch, target: Account) -> str:
@@ -42,8 +48,8 @@ def accepting(launch: Launch, target: Account) -> str:
 
 def offer(core: Core, launch: Launch, trouble: Trouble, target: Account) -> None:
     assert launch.account
-    launch.offer = target.key, trouble.until
-    topic = f"offer:{core.login(launch.account)}:{trouble.kind}:{round((trouble.until or 0) / 600)}"
+    launch.offer = target.key, period(trouble)
+    topic = f"offer:{core.login(launch.account)}:{trouble.kind}:{period(trouble)}"
     core.emit("offer", launch.receipt, trouble.text, target.name, topic)
     notices.notify_once(
         core, launch, topic, f"{trouble.text}, and there is room on {target.name}. {accepting(launch, target)}"
@@ -56,7 +62,7 @@ def no_room(core: Core, launch: Launch, trouble: Trouble) -> None:
     reason = "no account has room" + (
         f" until {clock(reset[0], now)}, when {reset[1].account.name} resets" if reset else ""
     )
-    topic = f"full:{launch.receipt.id}:{trouble.until}"
+    topic = f"full:{launch.receipt.id}:{period(trouble)}"
     core.emit("no_room", launch.receipt, reason, once=topic)
     notices.notify_once(core, launch, topic, reason)
 
@@ -85,7 +91,7 @@ def react(core: Core, launch: Launch) -> None:
     turn = f"turn {launch.live.session} {progress.started}"
     # Only the session that was refused moves.
     if automatic and trouble.kind == "spent" and progress.failure == "limit" and turn not in launch.told:
-        if not switcher.at_rest(launch):
+        if not switcher.at_rest(core, launch):
             return
         launch.told.add(turn)
         same_turn = bool(

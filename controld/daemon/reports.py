@@ -200,7 +200,7 @@ async def usage(core: Core, request: protocol.Usage) -> Reply:
     rows = []
     for account in chosen:
         rows.append(usage_row(core, account, time.time(), request.samples))
-        if request.samples:
+        if request.samples and core.nursery:
             await trio.lowlevel.checkpoint()
     return {"accounts": rows}
 

@@ -73,6 +73,7 @@ ROUTES: dict[type[protocol.Request], Callable[[Core, Any], Awaitable[Reply]]] = 
     protocol.Move: library.move,
     protocol.Switch: switches.answer,
 }
+WAITING = (protocol.Sessions, protocol.Session, protocol.Move, protocol.Switch)
 # These must be answered while config.toml is broken: a running launch goes on with the last good one.
 LENIENT = (protocol.Next, protocol.Status, protocol.Ps, protocol.History)
 
@@ -85,6 +86,8 @@ async def answer(core: Core, request: protocol.Request) -> Reply:
     try:
         if type(request) not in ROUTES:
             raise Refusal("that needs a running daemon. Start it with: ctl daemon start", FAILED)
+        if not core.nursery and isinstance(request, WAITING):
+            raise Refusal("that cannot be done inside this sandbox. Run it in a terminal of your own.", FAILED)
         if isinstance(request, LENIENT) and (core.registry.accounts or not isinstance(request, protocol.Next)):
             core.refresh()
         else:

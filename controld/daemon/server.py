@@ -35,7 +35,7 @@ def release_order(release: str) -> list[int]:
 
 
 class Connection:
-    """On a plain non-blocking socket: a turn of the event loop for every call would be a tenth of what a launch adds."""
+    """On a plain non-blocking socket: a turn of the event loop for every call would slow each launch."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket, self.pending = connection, bytearray()

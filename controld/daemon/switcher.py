@@ -15,7 +15,7 @@ from controld.daemon import choosing, evidence, monitor, moves, notices, plans, 
 from controld.daemon.core import Core, Launch
 from controld.model import Account, Switch
 from controld.protocol import Reply
-from controld.rules import switching
+from controld.rules import limits, switching
 from controld.rules.switching import advance
 from controld.words import quote
 from shim import Refusal
@@ -43,9 +43,10 @@ def limited(launch: Launch) -> bool:
     return inherited or launch.progress.failure in ("limit", "model_limit")
 
 
-def at_rest(launch: Launch) -> bool:
+def at_rest(core: Core, launch: Launch) -> bool:
+    out = limited(launch) or bool(launch.account and limits.spent(core.usage(launch.account), time.time())[0])
+    resting = switching.at_rest(launch.activity, launch.live.dialog, out)
     # A launch that was put in the background with Ctrl-Z could not give its terminal to a successor.
-    resting = switching.at_rest(launch.activity, launch.live.dialog, limited(launch))
     return resting and launch.cli is not None and not processes.suspended(launch.cli[0])
 
 
@@ -127,7 +128,7 @@ def stop(core: Core, launch: Launch, switch: Switch) -> None:
 
 def begin(core: Core, launch: Launch, switch: Switch) -> None:
     evidence.observe(core, launch, afresh=True)
-    if not at_rest(launch):
+    if not at_rest(core, launch):
         return
     try:
         if not (target := core.registry.by_key.get(switch.target)):
@@ -154,9 +155,9 @@ def drive(core: Core, launch: Launch) -> bool:
     switch, progress, now = launch.switch, launch.progress, time.time()
     if not switch or launch.receipt.kind != "terminal" or switch.step == "rolled_back":
         return False
-    if switch.step == "checked" and at_rest(launch):
+    if switch.step == "checked" and at_rest(core, launch):
         begin(core, launch, switch)
-    elif switch.step == "stopping" and launch.cli and "stopped" not in launch.told and at_rest(launch):
+    elif switch.step == "stopping" and launch.cli and "stopped" not in launch.told and at_rest(core, launch):
         stop(core, launch, switch)  # The daemon that began this died before it sent the signal.
     elif switch.step == "starting":
         if (
@@ -176,7 +177,7 @@ def drive(core: Core, launch: Launch) -> bool:
     elif switch.step == "confirmed":
         if progress.answered or not launch.cli:
             return False
-        if progress.failure == "rejected" and progress.started <= 1 and at_rest(launch):
+        if progress.failure == "rejected" and progress.started <= 1 and at_rest(core, launch):
             stop(core, launch, advance(switch, "rejected", progress.reason))
             return False
         if launch.live.dialog and switch.carry_on and "menu" not in launch.told:  # This account may be out as well.
@@ -185,7 +186,7 @@ def drive(core: Core, launch: Launch) -> bool:
         if progress.started or not (switch.carry_on and launch.provider.drops_prompt):
             return False
         launch.held_at = launch.held_at or now
-        if now - launch.held_at > DROPPED * 2**switch.nudges and at_rest(launch):
+        if now - launch.held_at > DROPPED * 2**switch.nudges and at_rest(core, launch):
             if switch.nudges >= switching.NUDGES:
                 notices.notify_once(
                     core, launch, "dropped", f'{launch.provider.label} did not take up the work: type "Continue."'

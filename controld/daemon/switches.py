@@ -126,7 +126,7 @@ async def one(core: Core, request: protocol.Switch, launch: Launch, inside: bool
     if not launch.cli:
         raise Refusal("this launch is not confirmed, so it is left alone. See: ctl ps")
     # From inside, the command that asks is itself what keeps the CLI busy.
-    resting = switcher.at_rest(launch) or (inside and not launch.progress.in_turn)
+    resting = switcher.at_rest(core, launch) or (inside and not launch.progress.in_turn)
     if not resting and not request.when_idle and not launch.receipt.only:
         raise Refusal(
             f"this session is not idle. To switch when it is, run: ctl switch {quote(target.name)} --when-idle"

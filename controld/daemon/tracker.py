@@ -41,7 +41,7 @@ def admit(core: Core, launch: Launch) -> None:
         if receipt.fallback:
             avoided = replace(receipt, account=receipt.fallback[0], key=None)
             core.emit("fallback", avoided, receipt.fallback[1], receipt.account, f"fallback:{receipt.id}", receipt.at)
-        core.emit("launch", receipt, f"{receipt.origin}: {receipt.why}", once=f"launch:{receipt.id}", at=receipt.at)
+        core.emit("launch", receipt, receipt.why, once=f"launch:{receipt.id}", at=receipt.at)
     notices.label_pane(core, receipt, receipt.account)
 
 

@@ -115,6 +115,9 @@ class Sessions(Protocol):
     def parts(self, account: Account, session: str) -> list[str]:
         """Every file that a resume needs, relative to the dir. The last is the transcript."""
 
+    def names(self, account: Account) -> dict[str, str]:
+        """Titles by session, where they are kept apart from the transcripts."""
+
     def shared(self, account: Account) -> bool: ...
 
     def signs(self, account: Account, pid: int) -> list[str]:

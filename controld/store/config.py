@@ -153,7 +153,10 @@ def load(path: str) -> bytes:
         with open(path, "rb", 0) as file:
             if os.fstat(file.fileno()).st_size > LARGEST:
                 raise Refusal(f"{tilde(path)} is larger than {LARGEST >> 20} MiB. Is it the right file?")
-            return file.read()
+            if data := file.read():
+                return data
+            # What a failed or unfinished save leaves. Taken for "no bindings", it would put launches on the default.
+            raise Refusal(f"{tilde(path)} is empty. Restore it, or delete it to start afresh.")
     except OSError as error:
         # A link whose target is gone once held bindings, and must not read as "none".
         if isinstance(error, FileNotFoundError) and not os.path.islink(path):

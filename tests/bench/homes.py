@@ -21,7 +21,8 @@ STAND_IN = f"""#!/bin/sh
 case "$*" in
 *--safe-mode*) echo '{json.dumps(CLAUDE_REPLY)}' ;;
 *app-server*) while read -r line; do
-    case $line in *'"id":'*) id=${{line#*'"id":'}}; echo '{{"id":'"${{id%%,*}}"',"result":{json.dumps(CODEX_RESULT)}}}' ;; esac
+    case $line in *'"id":'*) id=${{line#*'"id":'}}
+        echo '{{"id":'"${{id%%,*}}"',"result":{json.dumps(CODEX_RESULT)}}}' ;; esac
     done ;;
 --version) echo 2.1.358 ;;
 "auth status"*) echo '{{"loggedIn":true,"authMethod":"claude.ai","email":"work@example.test"}}' ;;

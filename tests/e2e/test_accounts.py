@@ -117,7 +117,8 @@ def test_rename_changes_only_the_name_and_carries_every_reference(fake):
 
 def test_a_config_as_people_save_it_works_and_stays_as_saved(fake):
     (cafe := fake.home / "café").mkdir()
-    text = f'[Accounts.Claude."Büro"]\nDir = "~/.claude-work/"\n[BINDINGS]\n"~/café/" = {{ Claude = "{unicodedata.normalize("NFD", "BÜRO")}" }}\n'
+    text = '[Accounts.Claude."Büro"]\nDir = "~/.claude-work/"\n'
+    text += f'[BINDINGS]\n"~/café/" = {{ Claude = "{unicodedata.normalize("NFD", "BÜRO")}" }}\n'
     fake.config.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     assert fake.given("claude", cwd=cafe) == "work"
     fake.ctl("bind", "codex:spare", cafe)

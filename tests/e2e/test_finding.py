@@ -93,6 +93,8 @@ def test_each_refusal_is_one_line_with_cause_and_remedy(fake):
     assert "codex is not on PATH. Install it" in fake.refusal("codex", status=127)
     fake.config.write_text("version = 1\n\n[bindings\n")
     assert "line 3" in fake.refusal("claude")
+    fake.config.write_text("")
+    assert "is empty" in fake.refusal("claude")
 
 
 def test_a_deleted_working_directory_keeps_its_binding_or_is_refused(fake):

@@ -273,7 +273,7 @@ def test_twenty_jobs_that_meet_one_limit_all_finish(pooled, provider):
 
 @pytest.mark.parametrize("flags", [[], ["--output-format", "stream-json"]])
 def test_large_and_odd_output_passes_whole(pooled, flags):
-    code = "import sys; sys.stdout.buffer.write(b'\\xff\\r\\n' + b'x' * 9_000_000 + b'\\n' + b'line\\n' * 100_000 + b'end')"
+    code = "open(1, 'wb').write(b'\\xff\\r\\n' + b'x' * 9_000_000 + b'\\n' + b'line\\n' * 100_000 + b'end')"
     pooled.stand_in(f"#!{sys.executable}\n{code}\n")
     direct, wrapped = (
         subprocess.run([program, "-p", *flags], env=pooled.environment(), capture_output=True).stdout

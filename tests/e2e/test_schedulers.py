@@ -41,7 +41,8 @@ def test_a_job_under_the_real_cron_with_no_daemon_running(world):
     world.ctl("daemon", "stop")
     for mock in world.mock.values():
         mock.accounts["main"].after_tool = "limit"
-    jobs = "claude -p --allowedTools=Bash 'RUN:echo a >> effect' && codex exec --skip-git-repo-check -s danger-full-access 'RUN:echo b >> effect'"
+    jobs = "claude -p --allowedTools=Bash 'RUN:echo a >> effect'"
+    jobs += " && codex exec --skip-git-repo-check -s danger-full-access 'RUN:echo b >> effect'"
     settings = "".join(
         f"{key}={value}\n"
         for key, value in (world.proxy.env | {"HOME": world.home, "TMPDIR": world.env["TMPDIR"]}).items()

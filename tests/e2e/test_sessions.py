@@ -153,3 +153,34 @@ def test_a_handoff_gives_a_fresh_session_the_old_text_in_a_private_file(world, p
     assert path.stat().st_mode & 0o077 == 0 and "first words\n\n## Assistant\n\nanswered by main" in path.read_text()
     assert "first words" in last_request(world, "claude")
     assert world.launch(lambda launch: launch["session"])["session"] != session
+
+
+def test_a_name_that_the_user_gave_a_session_is_its_title(world, provider):
+    terminal = world.open(provider, *["--no-daemon"] * (provider == "codex"))
+    world.say(terminal, provider, "first words")
+    world.launch(lambda launch: launch["activity"] == "idle")
+    terminal.enter("/rename Quince season")
+    terminal.until(lambda: [row["title"] for row in world.json("sessions", "quince")["sessions"]] == ["Quince season"])
+
+
+def test_a_replaced_codex_copy_costs_no_other_session_there(world):
+    session = begin(world, "codex", "main", "first words")
+    younger = begin(world, "codex", "main", "other words")
+    world.ctl("move", session, "work")
+    world.ask("codex", "resume", session, "said on work")
+    world.ask("codex", "resume", session, "said on main", env={"TURNOUT_OFF": "1"})
+    world.ctl("move", session, "main", "--replace")
+    assert world.answered_by("codex", "resume", younger, "more") == "main"
+    world.ask("codex", "resume", session, "said on main again")
+    world.ask("codex", "fork", session, "forked words")
+    world.ask(
+        "codex",
+        "resume",
+        session,
+        "said on work again",
+        env={"TURNOUT_OFF": "1", "CODEX_HOME": world.dir("codex", "work")},
+    )
+    world.ctl("move", session, "work", "--keep")
+    before = [path.read_bytes() for path in world.transcripts("codex", "main")]
+    assert "has a fork" in world.ctl("move", session, "main", "--replace", status=1)
+    assert [path.read_bytes() for path in world.transcripts("codex", "main")] == before

@@ -81,7 +81,8 @@ def test_a_codex_login_is_not_revoked_by_accident(world):
     before = login.read_bytes()
     assert "--force" in world.ctl("login", "codex:work", "--device-auth", status=1)
     running = world.start("codex", "exec", "--skip-git-repo-check", "SLOW:30", env={"TURNOUT_ACCOUNT": "work"})
-    assert world.launch()["id"] in world.ctl("login", "codex:work", "--device-auth", "--force", status=1)
+    launch = world.launch(lambda launch: launch["activity"] == "busy")
+    assert launch["id"] in world.ctl("login", "codex:work", "--device-auth", "--force", status=1)
     assert login.read_bytes() == before
     running.terminate()
     running.wait()

@@ -272,7 +272,8 @@ def test_a_service_that_rejects_the_conversation_gets_one_attempt(world, provide
     mock.accounts["main"].after_tool, mock.accounts["work"].mode = "limit", "foreign"
     terminal.enter(JOB)
     eventually(lambda: world.events("rollback"), 60, world.describe)
-    assert idle_on(world, "main")["offer"] is None
+    assert world.launch(lambda launch: launch["account"] == "main" and launch["activity"])["offer"] is None
+    assert not world.events("offer")
     assert b"Continue." not in world.transcripts(provider, "main")[0].read_bytes()
     assert len([turn for turn in mock.turns if turn.account == "work" and "Continue." in turn.prompt]) == 1
     assert not world.json("usage", f"{provider}:work")["accounts"][0]["spent"]
@@ -299,7 +300,8 @@ def test_a_continue_that_codex_drops_is_sent_exactly_once(world):
     (world.bin / "codex").unlink()
     # The real Codex, with the drop that it makes about once in ten times made certain for the first successor.
     (world.bin / "codex").write_text(
-        f'#!/bin/bash\nif [ "${{@: -1}}" = Continue. ] && mkdir {world.root}/dropped 2>/dev/null; then set -- "${{@:1:$#-1}}"; fi\nexec {real} "$@"\n'
+        f'#!/bin/bash\nif [ "${{@: -1}}" = Continue. ] && mkdir {world.root}/dropped 2>/dev/null; '
+        f'then set -- "${{@:1:$#-1}}"; fi\nexec {real} "$@"\n'
     )
     (world.bin / "codex").chmod(0o755)
     pool(world, "auto")
@@ -352,3 +354,17 @@ def test_the_cli_outlives_the_daemon_and_not_its_parent(world, provider):
     next(parent for parent in cli.parents() if str(world.shims / provider) in parent.cmdline()).kill()
     eventually(lambda: cli not in world.processes())
     assert b"first words" in world.transcripts(provider, "main")[0].read_bytes()
+
+
+@pytest.mark.needs("tmux")
+def test_in_tmux_an_offer_is_a_message_that_stays_text(world):
+    world.ctl("rename", "work", name := "#(touch hit) %H")
+    pool(world, "offer", "main", name)
+    tmux, client = Tmux(world), world.terminal("tmux", "attach", size=(50, 200))
+    world.open("claude", terminal=tmux)
+    world.mock["claude"].accounts["main"].mode = "limit"
+    tmux.enter("first words")
+    client.expect(re.escape(f"there is room on {name}. /account '{name}'"))
+    assert "there is room" not in tmux.text and not list(world.root.rglob("hit"))
+    tmux.enter(f"/account '{name}'")
+    tmux.expect("answered by work", 60)

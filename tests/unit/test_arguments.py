@@ -79,7 +79,8 @@ def test_the_newest_session_by_its_id(line, expected):
         ),
         (
             "codex -a never exec -s read-only fork ID hello --json",
-            "codex --ask-for-approval never exec --sandbox read-only --json --model last --cd /tree resume ID Continue.",
+            "codex --ask-for-approval never exec --sandbox read-only --json "
+            "--model last --cd /tree resume ID Continue.",
             "/own",
         ),
     ],

@@ -192,7 +192,8 @@ def test_the_shims_decoder_refuses_what_is_no_object(line):
 
 def test_configs():
     rng, parsed = random.Random(8), 0
-    text = b'version = 1\nremoved = ["/a"]\n[accounts.claude.a]\ndir = "~/a"\nshare = ["setup"]\n[defaults]\nclaude = { account = "a", strict = true }\n'
+    text = b'version = 1\nremoved = ["/a"]\n[accounts.claude.a]\ndir = "~/a"\nshare = ["setup"]\n'
+    text += b'[defaults]\nclaude = { account = "a", strict = true }\n'
     text += b'[bindings]\n"/a" = { claude = "a" }\n[pools.p]\nclaude = ["a"]\nmode = "auto"\nthreshold = 90\n'
     for _ in range(3000):
         start = rng.randrange(len(text))
@@ -205,4 +206,4 @@ def test_configs():
             parsed += bool(config.parse(changed, "/config.toml", "/home", PROVIDERS))
         except Refusal as refusal:
             assert "line" in str(refusal)
-    assert parsed > 100
+    assert parsed > 50

@@ -46,7 +46,7 @@ def render(reply: "Message") -> str:
             event["provider"] or "-",
             show.paint(" → ".join(filter(None, [event["account"], event["to"]])) or "-"),
             show.paint(event["reason"] or "")
-            + (show.dim(f" in {show.place(event['cwd'])}") if event["kind"] in ("launch", "skip") else ""),
+            + (show.dim(f"  ({show.place(event['cwd'])})") if event["kind"] in ("launch", "skip") else ""),
         ]
         for event in reply["events"]
     ]

@@ -29,15 +29,14 @@ def render(reply: "Message") -> str:
             show.account(row["account"], row["colour"]),
             row["origin"],
             str(row["pid"]),
-            row["activity"] or "",
+            ", ".join(filter(None, [row["activity"], note(row)])),
             span(row["age"]),
             show.paint(row["tmux_pane"] or ""),
             show.place(row["cwd"]),
-            note(row),
         ]
         for row in reply["launches"]
     ]
-    heading = ["ID", "CLI", "ACCOUNT", "ORIGIN", "PID", "STATE", "AGE", "PANE", "DIRECTORY", ""]
+    heading = ["ID", "CLI", "ACCOUNT", "ORIGIN", "PID", "STATE", "AGE", "PANE", "DIRECTORY"]
     return show.table(heading, rows) if rows else "No launch is running."
 
 

@@ -6,6 +6,7 @@ from controld.providers.claude import profile, windows
 from controld.providers.interface import Json
 
 ARGS = "-p --input-format stream-json --output-format stream-json --verbose --safe-mode --no-session-persistence"
+OFF = ("DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING")
 CACHE_SECONDS = 3600  # The oldest that figures from the CLI's cache can be.
 
 
@@ -13,7 +14,7 @@ def question() -> tuple[list[str], dict[str, str], list[Json]]:
     request = {"subtype": "get_usage", "skip_behaviors": True}
     return (
         ARGS.split(),
-        {"DISABLE_AUTOUPDATER": "1"},
+        dict.fromkeys(OFF, "1"),
         [{"type": "control_request", "request_id": "1", "request": request}],
     )
 

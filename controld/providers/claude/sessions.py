@@ -51,6 +51,10 @@ def parts(account: Account, session: str) -> list[str]:
     return [path[len(account.dir) + 1 :] for path in [*paths, transcript]]
 
 
+def names(account: Account) -> dict[str, str]:
+    return {}
+
+
 def shared(account: Account) -> bool:
     return os.path.islink(f"{account.dir}/projects")
 

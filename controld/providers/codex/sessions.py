@@ -77,6 +77,21 @@ def parts(account: Account, session: str) -> list[str]:
     return [path[len(account.dir) + 1 :] for path in needed]
 
 
+def parse_names(data: bytes) -> dict[str, str]:
+    entries = [
+        (reading.text(entry, "id"), reading.text(entry, "thread_name"))
+        for entry in map(reading.parsed, data.splitlines())
+    ]
+    return {session: reading.title(name) for session, name in entries if session and name}
+
+
+_names = reading.Cached(parse_names)
+
+
+def names(account: Account) -> dict[str, str]:
+    return _names(f"{account.dir}/session_index.jsonl") or {}
+
+
 def shared(account: Account) -> bool:
     return os.path.islink(f"{account.dir}/sessions")
 
@@ -137,9 +152,15 @@ def forget(target: Account, session: str, parts: list[str], replaced: bool) -> t
     if not own or not (replaced or os.path.basename(own[-1]) != os.path.basename(parts[-1])):
         return None
     # Deleting a thread takes those that it spawned along, and they are all younger.
-    return ["delete", "--force", session], [
-        path for each, segment, path in known if each == session or segment > session
-    ]
+    at_risk = [(each, path) for each, segment, path in known if each == session or segment > session]
+    bases = {segment for each, segment, _ in known if each == session}
+    for other, path in at_risk:
+        if other != session and reading.text(transcript.meta(path), "history_base", "thread_id") in bases:
+            raise Refusal(
+                f"{target.name} has a fork ({other}) of an earlier state of session {session}, and Codex would resume "
+                "that state. Go on with the session where it is, or /fork it and take the fork along."
+            )
+    return ["delete", "--force", session], [path for _, path in at_risk]
 
 
 def refusal(ask: Callable[[list[str]], str]) -> str | None:

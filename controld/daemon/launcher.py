@@ -148,10 +148,52 @@ def new_receipt(
     )  # fmt: skip
 
 
+def arguments(core: Core, request: protocol.Launch, decision: Decision, receipt: Receipt) -> tuple[list[str], Receipt]:
+    """The command line as the CLI gets it, and the receipt with the session that this gives it."""
+    rewriting, args = provider_named(request.provider).arguments, request.args
+    if decision.session and receipt.key and receipt.kind != "command":
+        moved = bool(core.history.moves(f"{receipt.provider}:{decision.session}"))
+        if decision.rewrite or (moved and rewriting.parse(args, request.tty).latest):
+            args = rewriting.by_id(args, decision.session)
+        args = rewriting.consenting(args) if moved else args
+    if not receipt.wrapped:
+        return args, receipt
+    args, session = rewriting.wrapped(args, rewriting.parse(args, request.tty))
+    return args, replace(receipt, session=session or receipt.session, at=(now := time.time()), began=now)
+
+
+async def settle(
+    core: Core, request: protocol.Launch, call: Call, decision: Decision, terms: Terms, receipt: Receipt
+) -> Reply | tuple[Receipt, list[str]]:
+    """The receipt for the account that the launch starts on, with what to say. Or the reply, if it does not start."""
+    if not (account := decision.choice.account):
+        return receipt, []
+    trouble, other = place(core, call, decision, terms, account)
+    out_of_room = terms.guarded and trouble is not None and not other and trouble.kind == "spent"
+    if (out_of_room or (other and call.resumes)) and not receipt.attempt:
+        return plans.sleep(core, request, receipt, 0, [])
+    if out_of_room:
+        reach = core.registry.members(terms.pool, account.provider) if terms.pool and terms.falls_back else [account]
+        await monitor.refresh(core, reach, waiting.FRESH)
+        trouble, other = place(core, call, decision, terms, account)
+        if trouble and not other and trouble.kind == "spent":
+            return waiting.no_room(core, request, receipt, reach, None)
+    if not trouble or not other:
+        return receipt, remarks(core, call, decision, terms, account, trouble) if trouble else []
+    target = other.account
+    if call.resumes and decision.session:
+        try:
+            await moves.check_and_move(core, account, target, decision.session)
+        except Refusal as refusal:
+            return receipt, [f"staying on {account.name}: {refusal}"]
+    receipt = replace(plans.on(receipt, target), fallback=(account.name, trouble.text))
+    return receipt, [f"starting on {target.name}: {trouble.text}"]
+
+
 async def answer(core: Core, request: protocol.Launch, earlier: Receipt | None = None) -> Reply:
     """At first it starts no process and waits for nothing. Where that would be needed, the parent is told to ask
     again, and then brings the `earlier` receipt."""
-    provider = provider_named(request.provider)
+    provider, registry = provider_named(request.provider), core.registry
     core.used_at[provider.name] = time.time()
     outer = None if earlier else earlier_launch(core, request)
     passed = (*outer.passed, outer.binary) if outer else ()
@@ -160,56 +202,16 @@ async def answer(core: Core, request: protocol.Launch, earlier: Receipt | None =
         core.launches[outer.id].receipt = receipt = replace(outer, binary=binary, passed=passed)
         return plans.run(core, request, receipt, None, []) | {"wrap": None}
     call = provider.arguments.parse(request.args, request.tty)
-    needs_id = (
-        call.kind == "headless" and call.latest and bool(patience(request) or own_mode(request) or core.registry.pools)
-    )
-    decision = choosing.decide(core, provider, call, request.env, request.cwd, needs_id)
+    maybe_guarded = call.kind == "headless" and bool(patience(request) or own_mode(request) or registry.pools)
+    decision = choosing.decide(core, provider, call, request.env, request.cwd, maybe_guarded)
     terms, account, note = terms_of(core, request, call, decision), decision.choice.account, decision.choice.note
     receipt = replace(new_receipt(request, provider, call, decision, terms, binary), passed=passed)
     if earlier:
         receipt = replace(receipt, id=earlier.id, attempt=earlier.attempt + 1, deadline=earlier.deadline, wrapped=True)
-    say = [note] if note and (decision.asked or core.registry.several(provider.name)) else []
-    args = (
-        provider.arguments.by_id(request.args, decision.session)
-        if decision.rewrite and decision.session
-        else request.args
-    )
-    if not account:
-        return plans.start(core, request, receipt, args, say)
-    if (
-        receipt.value
-        and receipt.value.startswith("/")
-        and (not account.adopted or account.key not in core.registry.by_key)
-    ):
-        core.registry.adopt(provider, receipt.value)
-    trouble, other = place(core, call, decision, terms, account)
-    out_of_room = terms.guarded and trouble is not None and not other and trouble.kind == "spent"
-    if out_of_room or (other and call.resumes):
-        if not earlier:
-            return plans.sleep(core, request, receipt, 0, [])
-        if out_of_room:
-            reach = core.registry.members(terms.pool, provider.name) if terms.pool and terms.falls_back else [account]
-            await monitor.refresh(core, reach, waiting.FRESH)
-            trouble, other = place(core, call, decision, terms, account)
-            if trouble and not other and trouble.kind == "spent":
-                return waiting.no_room(core, request, receipt, reach, None)
-    if other and call.resumes and decision.session:
-        try:
-            await moves.check_and_move(core, account, other.account, decision.session)
-            args = provider.arguments.by_id(args, decision.session) if call.latest and not decision.rewrite else args
-        except Refusal as refusal:
-            say, other, trouble = [*say, f"staying on {account.name}: {refusal}"], None, None
-    if trouble and other:
-        target = other.account
-        say.append(f"starting on {target.name}: {trouble.text}")
-        receipt = replace(
-            receipt, account=target.name, key=target.key, value=target.value, fallback=(account.name, trouble.text)
-        )
-    elif trouble:
-        say += remarks(core, call, decision, terms, account, trouble)
-    if decision.session and call.kind != "command" and core.history.moves(f"{provider.name}:{decision.session}"):
-        args = provider.arguments.consenting(args)
-    if receipt.wrapped:
-        args, session = provider.arguments.wrapped(args, provider.arguments.parse(args, request.tty))
-        receipt = replace(receipt, session=session or receipt.session, at=(now := time.time()), began=now)
-    return plans.start(core, request, receipt, args, say)
+    if account and receipt.value and not (account.adopted and account.key in registry.by_key):
+        registry.adopt(provider, receipt.value if os.path.isabs(receipt.value) else account.real)
+    if isinstance(settled := await settle(core, request, call, decision, terms, receipt), dict):
+        return settled
+    args, receipt = arguments(core, request, decision, settled[0])
+    noted = [note] if note and (decision.asked or registry.several(provider.name)) else []
+    return plans.start(core, request, receipt, args, noted + settled[1])

@@ -116,13 +116,16 @@ def leave(status: int | None = None, *say: str) -> Reply:
     return {"exit": status, "say": say}
 
 
-def next_attempt(receipt: Receipt, account: Account | None = None) -> Receipt:
-    receipt = replace(
-        receipt, attempt=receipt.attempt + 1, at=time.time(), child=None, asleep=False, switch=None, passed=()
-    )
-    if not account or account.key == receipt.key:
+def on(receipt: Receipt, account: Account) -> Receipt:
+    """On its own account a launch keeps the bytes that its caller gave."""
+    if account.key == receipt.key:
         return receipt
     return replace(receipt, account=account.name, key=account.key, value=account.value)
+
+
+def next_attempt(receipt: Receipt, account: Account | None = None) -> Receipt:
+    receipt = replace(on(receipt, account) if account else receipt, attempt=receipt.attempt + 1, at=time.time())
+    return replace(receipt, child=None, asleep=False, switch=None, passed=())
 
 
 def resume(

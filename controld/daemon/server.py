@@ -24,10 +24,12 @@ PULSE = client.PATIENCE / 3
 SOL_LOCAL, LOCAL_PEERCRED = 0, 1
 
 
-def peer_uid(connection: socket.socket) -> int:
+def peer(connection: socket.socket) -> tuple[int, int | None]:
+    """Its uid, and on Linux its pid as we see it: inside a container, a process has another number for itself."""
     if sys.platform == "linux":
-        return int(struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
-    return int(struct.unpack_from("II", connection.getsockopt(SOL_LOCAL, LOCAL_PEERCRED, 76))[1])  # struct xucred
+        pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        return uid, pid
+    return struct.unpack_from("II", connection.getsockopt(SOL_LOCAL, LOCAL_PEERCRED, 76))[1], None  # struct xucred
 
 
 def release_order(release: str) -> list[int]:
@@ -123,10 +125,12 @@ class Server:
             self.core.listeners.discard(sender)
 
     async def converse(self, connection: Connection) -> None:
-        if peer_uid(connection.socket) != os.getuid():
+        uid, pid = peer(connection.socket)
+        if uid != os.getuid():
             raise Refusal("this daemon belongs to another user.", FAILED)
         while (line := await connection.line()) is not None:
             request = protocol.decode(line)
+            request.pid = request.pid if pid is None else pid
             if isinstance(request, protocol.Stop) or self.superseded(request):
                 self.stopping.set()
                 return await connection.send(protocol.encode({"retired": True, "pid": os.getpid()}))

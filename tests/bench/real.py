@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import statistics
+import subprocess
 import time
 
 import psutil
@@ -14,7 +15,7 @@ from controld.words import epoch
 from tests.rig.terminal import eventually
 from tests.rig.world import HEADLESS, PROVIDERS, VARIABLE
 
-from .timing import amount, command, fresh_world, medians, ratio
+from .timing import FLOOR, amount, command, fresh_world, medians, ratio
 
 ROUNDS = 7
 ALONE = {"claude": [], "codex": ["--no-daemon"]}
@@ -134,9 +135,21 @@ def doctor():
         amount("ctl doctor, 10 accounts", medians({"": command(world, "ctl", "doctor")}, 5)[""], "ms", 1000)
 
 
+def while_probing():
+    with fresh_world() as world:
+        world.enable("work", "spare").ctl("pool", "team", "main", "work", "spare")
+        (world.bin / "claude").unlink()
+        (world.bin / "claude").symlink_to(shutil.which("true"))
+        world.start("sh", "-c", "while ctl usage codex:work --refresh; do :; done", stdout=subprocess.DEVNULL)
+        programs = {"floor": FLOOR, "direct": [world.bin / "claude"], "shim": ["claude", "-p"]}
+        took = medians({name: command(world, *argv) for name, argv in programs.items()}, 400)
+        ratio("launch in a pool adds, with Codex probes running", took["shim"] - took["direct"], took["floor"], 1.2)
+
+
 def run():
     print("real: the pinned CLIs against the mocks")
     doctor()
+    while_probing()
     for provider in PROVIDERS:
         confirmation(provider)
         amount(

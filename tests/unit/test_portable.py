@@ -69,7 +69,7 @@ def test_a_process_is_told_from_its_zombie(monkeypatch):
 def test_the_peers_uid_is_read_from_an_xucred(monkeypatch):
     monkeypatch.setattr(server, "sys", types.SimpleNamespace(platform="darwin"))
     options = {(0, 1, 76): struct.pack("IIh2x16I", 0, 501, 1, *[20] * 16)}
-    assert server.peer_uid(types.SimpleNamespace(getsockopt=lambda *key: options[key])) == 501
+    assert server.peer(types.SimpleNamespace(getsockopt=lambda *key: options[key])) == (501, None)
 
 
 def test_a_claude_login_in_the_keychain_is_not_taken_for_signed_out(monkeypatch, bare):

@@ -5,13 +5,11 @@ import time
 
 import trio
 
-from controld import system
 from controld.daemon import monitor, offers, switcher, tracker
 from controld.daemon.core import Core, Launch
 
 EAGER, STEADY, IDLE = 0.015, 0.15, 2.0  # Seconds between looks.
 THOROUGH, PROBES, PRUNING = 5, 5, 86400
-ROLL_CALL = 5  # Every so many looks, a launch at rest is asked whether it is still there.
 LIVELY = 20  # Seconds after its last sign of life for which a session that can move by itself is watched eagerly.
 
 
@@ -41,7 +39,6 @@ def act(core: Core, launches: list[Launch]) -> None:
 async def follow(core: Core) -> None:
     everyone_at = thorough_at = trio.current_time()
     few: list[Launch] = []
-    ticks = 0
     while True:
         began = trio.current_time()
         try:
@@ -50,9 +47,7 @@ async def follow(core: Core) -> None:
                 everyone_at, thorough_at = began + STEADY, began + THOROUGH if thorough else thorough_at
                 tracker.scan(core)
                 launches = list(core.launches.values())
-                ticks += 1
-                gone = [] if ticks % ROLL_CALL else [each for each in launches if not system.exists(each.receipt.pid)]
-                await tracker.each(core, launches if thorough else tracker.stirring(launches) + gone, thorough)
+                await tracker.each(core, launches, thorough)
             else:
                 await tracker.each(core, launches := few, False)
             act(core, [launch for launch in launches if core.launches.get(launch.receipt.id) is launch])

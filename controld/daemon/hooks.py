@@ -104,7 +104,7 @@ async def switch(core: Core, request: protocol.Hook, words: str) -> str:
         cancel=flags["cancel"],
     )
     try:
-        if not switches.enclosing(tracker.survey(core), asked):
+        if not switches.enclosing(list(core.launches.values()), asked):
             raise Refusal("this session was not started through the shim. Quit it, then see: ctl move --help")
         return f"turnout: {(await switches.answer(core, asked))['switches'][0]['message']}"
     except Refusal as refusal:

@@ -1,5 +1,6 @@
 """The answers to `ctl`'s questions about accounts, launches, limits and history."""
 
+import collections
 import os
 import time
 
@@ -126,7 +127,7 @@ def launch_row(core: Core, launch: Launch) -> Reply:
 
 
 async def ps(core: Core, request: protocol.Ps) -> Reply:
-    launches = sorted(tracker.survey(core), key=lambda launch: launch.receipt.began or launch.receipt.at)
+    launches = sorted(tracker.survey(core, thorough=True), key=lambda launch: launch.receipt.began or launch.receipt.at)
     return {"launches": [launch_row(core, launch) for launch in launches]}
 
 
@@ -160,7 +161,7 @@ def window_row(core: Core, account: Account, window: Window, now: float, with_sa
     return row
 
 
-def usage_row(core: Core, account: Account, now: float, with_samples: bool) -> Reply:
+def usage_row(core: Core, account: Account, now: float, with_samples: bool, running: int) -> Reply:
     member, trial, pool = core.member(account), monitor.trial(core, account), core.registry.pools.get(account.key)
     usage, standing = member.usage, member.standing
     spent, until = limits.spent(usage, now)
@@ -183,14 +184,14 @@ def usage_row(core: Core, account: Account, now: float, with_samples: bool) -> R
         "plan": standing.identity.plan,
         "pool": pool and pool.name,
         "default": fold(core.registry.default(account.provider)) == fold(account.name),
-        "launches": sum(launch.admitted and launch.receipt.key == account.key for launch in core.launches.values()),
+        "launches": running,
         "colour": account.colour,
     }
 
 
 async def usage(core: Core, request: protocol.Usage) -> Reply:
     chosen = core.registry.resolve(request.account) if request.account else core.registry.all()
-    tracker.survey(core)
+    running = collections.Counter(launch.receipt.key for launch in tracker.survey(core))
     core.watched_at = now = time.time()
     if request.refresh:
         await monitor.refresh(core, chosen, 60 if request.wait else 0.01)
@@ -199,7 +200,7 @@ async def usage(core: Core, request: protocol.Usage) -> Reply:
         await monitor.refresh(core, [account for account in old if monitor.due(core, account, now)], FIRST_LOOK)
     rows = []
     for account in chosen:
-        rows.append(usage_row(core, account, time.time(), request.samples))
+        rows.append(usage_row(core, account, time.time(), request.samples, running[account.key]))
         if request.samples and core.nursery:
             await trio.lowlevel.checkpoint()
     return {"accounts": rows}

@@ -139,7 +139,7 @@ async def one(core: Core, request: protocol.Switch, launch: Launch, inside: bool
 
 
 async def answer(core: Core, request: protocol.Switch) -> Reply:
-    launches = tracker.survey(core)
+    launches = tracker.survey(core, thorough=processes.LAUNCH not in request.env)
     inside = enclosing(launches, request)
     chosen, rows = meant(launches, request, inside), []
 

@@ -4,7 +4,7 @@ import functools
 import logging
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
 
 import trio
 from msgspec.structs import replace
@@ -18,6 +18,8 @@ from controld.model import Account, Receipt
 from controld.providers import PROVIDERS
 
 PATIENCE = 2  # Seconds that a shim has to act on its plan.
+SLICE = 0.0005  # Seconds of work after which a shim that is waiting goes first.
+Stamper = Callable[[str], system.Stamp | None]
 
 
 def expect(core: Core, receipt: Receipt) -> Launch:
@@ -91,7 +93,7 @@ def confirm(core: Core, launch: Launch, family: Family) -> None:
         core.emit("mismatch", receipt, reason, once=f"mismatch:{receipt.id}")
     elif born := system.birth(pid):
         if (launch.cli, launch.native) != ((pid, born), native):
-            launch.cli, launch.native, launch.signs = (pid, born), native, []
+            launch.cli, launch.native, launch.signs, launch.watched = (pid, born), native, [], {}
         if not launch.admitted:
             admit(core, launch)
 
@@ -125,9 +127,8 @@ def finish(core: Core, launch: Launch, status: int | None = None) -> None:
         return
     if how := outcome(launch, status):
         core.emit("end", receipt, how, once=f"end:{receipt.id}")
-    if not any(
-        other.receipt.tmux == receipt.tmux and other.receipt.kind == "terminal" for other in core.launches.values()
-    ):
+    panes = (other.receipt.tmux for other in core.launches.values() if other.receipt.kind == "terminal")
+    if receipt.tmux and receipt.tmux not in panes:
         notices.label_pane(core, receipt, None)
     if launch.account and core.resident:
         if launch.live.session and receipt.pool:
@@ -149,63 +150,53 @@ def bury(core: Core, launch: Launch) -> None:
     finish(core, launch)
 
 
-def check(core: Core, launch: Launch, family: Family, thorough: bool) -> bool:
-    """Looks at one launch. Whether it has news. `thorough` also notices a zombie and a reused pid."""
+def check(core: Core, launch: Launch, family: Family, thorough: bool, stamp: Stamper) -> None:
+    """Looks at one launch, for a stat or two if it is at rest. `thorough` also notices a zombie and a reused pid."""
     receipt, now = launch.receipt, time.time()
+    resting = launch.watched and all(stamp(path) == then for path, then in launch.watched.items())
     if not (processes.alive(receipt) if thorough else system.exists(receipt.pid)):
         if not launch.admitted:
             scan(core)
         bury(core, core.launches.get(receipt.id, launch))
-        return False
+        return
     if not launch.native and not launch.look_at > now:
         confirm(core, launch, family)
     if not launch.admitted and not receipt.wrapped and abs(now - receipt.at) > PATIENCE:
         del core.launches[receipt.id]
-        return False
-    return evidence.observe(core, launch)
+    elif not resting or not launch.watched:
+        launch.news |= evidence.observe(core, launch)
 
 
-def survey(core: Core) -> list[Launch]:
+def survey(core: Core, thorough: bool = False) -> list[Launch]:
     """The running launches, as of now."""
     scan(core)
-    family = Family()
+    family, stamp = Family(), functools.cache(system.stamp)
     for launch in list(core.launches.values()):
         if not launch.cli:
             launch.look_at = 0
-        launch.news |= check(core, launch, family, thorough=True)
+        check(core, launch, family, thorough, stamp)
     return [launch for launch in core.launches.values() if launch.admitted]
 
 
 def catch_up(core: Core, accounts: list[Account]) -> None:
-    """Before a decision about these accounts: what their launches have left since the last look."""
+    """Before a decision about these accounts: what the runs on them have left since the last look."""
     if not core.resident:
         scan(core)
     keys = {account.key for account in accounts}
     for launch in list(core.launches.values()):
-        if launch.receipt.key in keys and not launch.harvested and not system.exists(launch.receipt.pid):
+        unfollowed = launch.receipt.kind == "headless" or not launch.watched
+        if unfollowed and launch.receipt.key in keys and not launch.harvested and not system.exists(launch.receipt.pid):
             evidence.harvest(core, launch)
 
 
-def stirring(launches: Iterable[Launch]) -> list[Launch]:
-    """Leaves out those at rest, for one stat each."""
-    stamp, now = functools.cache(system.stamp), time.time()
-    return [
-        each
-        for each in launches
-        if not each.watched
-        or (not each.native and each.look_at < now)
-        or any(stamp(p) != then for p, then in each.watched.items())
-    ]
-
-
 async def each(core: Core, launches: list[Launch], thorough: bool) -> None:
-    family = Family()
+    family, stamp, yielded_at = Family(), functools.cache(system.stamp), time.perf_counter()
     for launch in launches:
         if core.launches.get(launch.receipt.id) is launch:
-            began = time.perf_counter()
             try:
-                launch.news |= check(core, launch, family, thorough)
+                check(core, launch, family, thorough, stamp)
             except Exception:
                 logging.exception("launch %s", launch.receipt.id)
-            if time.perf_counter() - began > 1e-4:  # A shim that is waiting goes first.
+            if time.perf_counter() - yielded_at > SLICE:
                 await trio.lowlevel.checkpoint()
+                yielded_at = time.perf_counter()

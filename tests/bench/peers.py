@@ -35,8 +35,9 @@ def run():
             if theirs.run("sh", "-c", f"command -v {name}", env={"PATH": path}).returncode:
                 print(f"  {name} is not installed")
                 continue
-            theirs.run("sh", "-c", setup, env={"PATH": path})
-            env = {"PATH": f"{theirs.home}/.local/bin:{path}"}
+            prepared = theirs.run("sh", "-ec", setup, env={"PATH": path})
+            assert prepared.returncode == 0, prepared
+            env = {"PATH": f"{theirs.home}/.local/bin:{theirs.home}/.codex-switch/bin:{path}"}
             cases = {
                 "our launch": command(ours, "claude", "-p"),
                 "our list": command(ours, "ctl", "list"),

@@ -14,6 +14,16 @@ if TYPE_CHECKING:
     from shim.client import Message, Places
 
 
+def locale_was_coerced() -> bool:
+    if sys.version_info >= (3, 15):
+        import ctypes
+
+        ctypes.pythonapi.PyConfig_Get.restype = ctypes.py_object
+        return bool(ctypes.pythonapi.PyConfig_Get(b"coerce_c_locale"))
+    # Until UTF-8 mode became the default, the same C locale switched that on.
+    return bool(sys.flags.utf8_mode) and not posix.environ.get(b"LC_ALL")
+
+
 def undo_locale_coercion() -> None:
     """Under the C locale Python sets LC_CTYPE for itself and for everything that it starts."""
     if posix.environ.get(b"LC_CTYPE") not in (b"C.UTF-8", b"C.utf8", b"UTF-8"):
@@ -21,8 +31,8 @@ def undo_locale_coercion() -> None:
     try:
         with open("/proc/self/environ", "rb", 0) as original:
             given = [entry[9:] for entry in original.read().split(b"\0") if entry.startswith(b"LC_CTYPE=")]
-    except OSError:  # UTF-8 mode is switched on by the same C locale, which tells as much where there is no /proc.
-        if not sys.flags.utf8_mode or posix.environ.get(b"LC_ALL"):
+    except OSError:
+        if not locale_was_coerced():
             return
         given = []
     if given:

@@ -59,6 +59,16 @@ def summary(known: dict[str, Indexed], copy: Copy, changed: dict[str, Indexed]) 
     return entry[2]
 
 
+def went_further(copy: Copy, other: Copy) -> bool:
+    """Whether more was said in this copy, as without the shims. A CLI also appends when it merely quits."""
+    if copy.size <= other.size or os.path.basename(copy.path) != os.path.basename(other.path):
+        return False
+    with open(copy.path, "rb") as file:
+        file.seek(other.size)
+        spoken = any(map(PROVIDERS[copy.account.provider].transcript.said, file))
+    return spoken and copies.compare(copy.path, other.path, True) == "behind"
+
+
 def current(core: Core, held: list[Copy]) -> Copy:
     """The copy of the account that last ran the session, or else of the one that holds it."""
     if len(held) == 1:
@@ -74,10 +84,8 @@ def current(core: Core, held: list[Copy]) -> Copy:
             return core.registry.adopted(copy.account), copy.at, made_it, own_folder
 
         best = max(held, key=rank)
-    for copy in held:  # It may have gone on elsewhere without the shims.
-        same_file = os.path.basename(copy.path) == os.path.basename(best.path)
-        if same_file and copy.size > best.size and copies.compare(copy.path, best.path, True) == "behind":
-            best = copy
+    for copy in held:
+        best = copy if went_further(copy, best) else best
     return best
 
 

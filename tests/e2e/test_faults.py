@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import subprocess
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -141,8 +142,9 @@ def test_a_store_from_a_newer_version_is_refused_and_left_untouched(fake, store)
 @pytest.mark.parametrize("jump", ["+400d", "-400d"])
 def test_a_clock_jump_loses_no_launch_and_no_history(fake, jump):
     (clock := fake.root / "clock").write_text("+0")
-    preload = fake.run("faketime", "-m", "now", "printenv", "LD_PRELOAD").stdout.strip()
+    preload = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
     env = {"LD_PRELOAD": preload, "FAKETIME_TIMESTAMP_FILE": clock, "FAKETIME_NO_CACHE": 1, "DONT_FAKE_MONOTONIC": 1}
+    env["FAKETIME_DISABLE_SHM"] = 1
     daemon = fake.start("controld", "--replace", env=env)
     eventually(lambda: fake.json("daemon", "status")["pid"] == daemon.pid)
     fake.start("claude", env={"DO": "sleep"})

@@ -40,6 +40,8 @@ def newcomer(bare):
 def test_an_installed_turnout_runs_the_main_job(newcomer, installer, source):
     world, clone = newcomer, newcomer.root / "clone"
     if installer == ["pipx"]:
+        if Path("/").stat().st_uid:
+            pytest.skip("in a user namespace, pipx trusts no directory")
         (world.bin / "uv").unlink()  # Or pipx would leave the work to it.
     if source == "wheel":
         subprocess.run([TOOLS / "hatchling", "build", "-t", "wheel"], cwd=clone, check=True, capture_output=True)

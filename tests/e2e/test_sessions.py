@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.rig.terminal import eventually
 from tests.rig.world import HEADLESS, VARIABLE
 
 RESUME = {"claude": ["--resume"], "codex": ["resume"]}
@@ -87,6 +88,8 @@ def test_a_running_session_needs_while_running_and_a_running_target_refuses(worl
     session = begin(world, provider, "main", "first words")
     world.start(*HEADLESS[provider], *RESUME[provider], session, "SLOW:60")
     world.launch(lambda launch: launch["activity"] == "busy")
+    eventually(lambda: b"SLOW:60" in world.transcripts(provider, "main")[0].read_bytes())
+    time.sleep(1)
     assert "--while-running" in world.ctl("move", session, "work", status=1)
     with world.transcripts(provider, "main")[0].open("a") as transcript:
         transcript.write('{"half a line')
@@ -184,3 +187,13 @@ def test_a_replaced_codex_copy_costs_no_other_session_there(world):
     before = [path.read_bytes() for path in world.transcripts("codex", "main")]
     assert "has a fork" in world.ctl("move", session, "main", "--replace", status=1)
     assert [path.read_bytes() for path in world.transcripts("codex", "main")] == before
+
+
+def test_a_session_belongs_where_it_went_on_even_without_the_shims(world, provider):
+    session = begin(world, provider, "main", "first words")
+    world.ctl("move", session, "work")
+    with world.transcripts(provider, "main")[0].open("a") as transcript:
+        transcript.write('{"type":"written-at-exit"}\n')
+    assert world.json("sessions")["sessions"][0]["account"] == "work"
+    world.ask(provider, *RESUME[provider], session, "said on main", env={"TURNOUT_OFF": "1"})
+    assert world.json("sessions")["sessions"][0]["account"] == "main"

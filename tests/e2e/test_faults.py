@@ -6,8 +6,8 @@ import os
 import shutil
 import sqlite3
 import subprocess
+import sys
 import time
-from pathlib import Path
 
 import psutil
 import pytest
@@ -138,14 +138,19 @@ def test_a_store_from_a_newer_version_is_refused_and_left_untouched(fake, store)
     assert fake.run("claude", env={"TURNOUT_OFF": "1"}).returncode == 0 and path.read_bytes() == before
 
 
-@pytest.mark.needs("faketime")
-@pytest.mark.parametrize("jump", ["+400d", "-400d"])
+SHIFTED_DAEMON = """
+import pathlib, sys, time
+clock, real = pathlib.Path(sys.argv.pop()), time.time
+time.time = lambda: real() + 86400 * int(clock.read_text() or 0)
+from controld.daemon.main import main
+main()
+"""
+
+
+@pytest.mark.parametrize("jump", ["400", "-400"])
 def test_a_clock_jump_loses_no_launch_and_no_history(fake, jump):
-    (clock := fake.root / "clock").write_text("+0")
-    preload = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"))
-    env = {"LD_PRELOAD": preload, "FAKETIME_TIMESTAMP_FILE": clock, "FAKETIME_NO_CACHE": 1, "DONT_FAKE_MONOTONIC": 1}
-    env["FAKETIME_DISABLE_SHM"] = 1
-    daemon = fake.start("controld", "--replace", env=env)
+    (clock := fake.root / "clock").write_text("0")
+    daemon = fake.start(sys.executable, "-c", SHIFTED_DAEMON, "--replace", clock)
     eventually(lambda: fake.json("daemon", "status")["pid"] == daemon.pid)
     fake.start("claude", env={"DO": "sleep"})
     before = fake.launch()
@@ -153,7 +158,7 @@ def test_a_clock_jump_loses_no_launch_and_no_history(fake, jump):
     time.sleep(6)
     assert fake.launch()["id"] == before["id"] and fake.given("claude", env={"TURNOUT_ACCOUNT": "work"}) == "work"
     events = fake.events("launch")
-    assert len(events) == 2 and events[0]["at"][:4] != events[1]["at"][:4]
+    assert daemon.poll() is None and len(events) == 2 and events[0]["at"][:4] != events[1]["at"][:4]
 
 
 def whole_and_running_on(world, terminal, provider, account):

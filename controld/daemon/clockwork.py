@@ -8,9 +8,14 @@ import trio
 from controld.daemon import monitor, offers, switcher, tracker
 from controld.daemon.core import Core, Launch
 
-EAGER, STEADY, IDLE = 0.015, 0.15, 2.0  # Seconds between looks.
-THOROUGH, PROBES, PRUNING = 5, 5, 86400
+EAGER, STEADY, IDLE = 0.015, 0.15, 5  # Seconds between looks.
+THOROUGH, PRUNING = 5, 86400
 LIVELY = 20  # Seconds after its last sign of life for which a session that can move by itself is watched eagerly.
+
+
+def next_beat() -> float:
+    """The slow duties fall due together, so that an idle daemon wakes once for all of them."""
+    return (trio.current_time() // IDLE + 1) * IDLE
 
 
 def eager(core: Core, launch: Launch, now: float) -> bool:
@@ -59,7 +64,7 @@ async def follow(core: Core) -> None:
             await trio.sleep(EAGER if few else STEADY)
         else:
             core.wake = trio.Event()
-            with trio.move_on_after(IDLE):
+            with trio.move_on_at(next_beat()):
                 await core.wake.wait()
                 await trio.sleep(0.03)  # The shim that woke us has better use for the processor.
 
@@ -68,7 +73,7 @@ async def watch_limits(core: Core) -> None:
     """By the wall clock, which goes on while a laptop sleeps."""
     pruned_at = 0.0
     while True:
-        await trio.sleep(PROBES)
+        await trio.sleep_until(next_beat())
         try:
             core.refresh()
             monitor.tick(core)

@@ -82,7 +82,7 @@ async def serve(where: Places, lock: int, listener: int) -> None:
                 duties.start_soon(duty)
             # With its socket or its lock deleted, nobody can find this daemon. The next launch starts another.
             while not server.stopping.is_set() and (identity(address), identity(lock_path)) == ours:
-                with trio.move_on_after(clockwork.IDLE):
+                with trio.move_on_at(clockwork.next_beat()):
                     await server.stopping.wait()
             duties.cancel_scope.cancel()
         if identity(address) == ours[0]:

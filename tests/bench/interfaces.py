@@ -70,9 +70,14 @@ def resources(world, launches):
     (daemon,) = world.daemons()
     time.sleep(5)
     before = sum(daemon.cpu_times()[:2])
-    time.sleep(20)
+    time.sleep(seconds := 20 if launches else 60)
     bound = 0.1 if not launches else 1 if launches <= 50 else None
-    amount(f"idle daemon, {launches} launches", (sum(daemon.cpu_times()[:2]) - before) * 5, "% of a core", bound)
+    amount(
+        f"idle daemon, {launches} launches",
+        (sum(daemon.cpu_times()[:2]) - before) * 100 / seconds,
+        "% of a core",
+        bound,
+    )
     amount("its resident memory", daemon.memory_info().rss / 1e6, "MB", None if launches else 50)
 
 

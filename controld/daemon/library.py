@@ -122,7 +122,12 @@ async def move(core: Core, request: protocol.Move) -> Reply:
         raise Refusal(trouble.text)
     if reason := await moves.refused_before(core, target, session):
         raise Refusal(f"{provider.label} refuses this session on {target.name}: {reason}")
-    running = provider.sessions.running(source, session)
+    open_here = any(
+        launch.live.session == session and launch.receipt.key == source.key for launch in core.launches.values()
+    )
+    running = provider.sessions.running(source, session) and (
+        open_here or not provider.sessions.lingers(source, session)
+    )
     if running and not request.while_running:
         raise Refusal(
             f"session {session} is running on {source.name}. Quit it first, use ctl switch, "

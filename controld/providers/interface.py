@@ -127,6 +127,9 @@ class Sessions(Protocol):
 
     def running(self, account: Account, session: str) -> bool: ...
 
+    def lingers(self, account: Account, session: str) -> bool:
+        """Whether it counts as running only because a server keeps it open, idle, after its terminal UI has quit."""
+
     def forget(
         self, target: Account, session: str, parts: list[str], replaced: bool
     ) -> tuple[list[str], list[str]] | None:

@@ -30,7 +30,7 @@ def run():
     for name, (setup, launch, listing) in PEERS.items():
         with fresh_world() as ours, fresh_world() as theirs:
             ours.enable("work").stand_in(STAND_IN).ctl("bind", "work", theirs.project)
-            theirs.stand_in(STAND_IN)
+            theirs.stand_in(STAND_IN.replace("*) [", "*) echo 77 remaining; ["))  # codex-switch reads that.
             path = f"{theirs.env['PATH']}:{INSTALLED}/bin:{INSTALLED}/node_modules/.bin"
             if theirs.run("sh", "-c", f"command -v {name}", env={"PATH": path}).returncode:
                 print(f"  {name} is not installed")

@@ -368,3 +368,30 @@ def test_in_tmux_an_offer_is_a_message_that_stays_text(world):
     assert "there is room" not in tmux.text and not list(world.root.rglob("hit"))
     tmux.enter(f"/account '{name}'")
     tmux.expect("answered by work", 60)
+
+
+def test_the_command_that_an_unwrapped_codex_is_shown_works_right_after_quitting(world):
+    shell = world.shell()
+    world.open("codex", terminal=shell)
+    talk(world, shell, "codex", "first words")
+    shell.enter("!ctl switch work")
+    command = shell.expect(r"then run: (ctl move \S+ codex:work)")[1]
+    assert "is running on main" in world.ctl(*command.split()[1:], status=1)
+    shell.enter("/quit")
+    eventually(lambda: not world.launches())
+    shell.press(f"{command} --resume\r")
+    idle_on(world, "work")
+
+
+def test_claudes_worktree_model_and_permission_mode_come_along(world):
+    world.run("sh", "-c", "git init; git -c user.name=x -c user.email=x@example.test commit --allow-empty -m x")
+    pool(world, "manual")
+    terminal = world.open("claude", "-w", "tree", "--model", "sonnet", "--permission-mode", "acceptEdits")
+    model = talk(world, terminal, "claude", "first words").body["model"]
+    terminal.press("\x1b[Z")
+    terminal.expect("plan mode on")
+    switch(world, "work")
+    turn = talk(world, terminal, "claude", "second words")
+    assert turn.body["model"] == model and "plan mode on" in terminal.text.rpartition("now on work")[2]
+    assert psutil.Process(world.launch()["pid"]).cwd() == str(world.project / ".claude/worktrees/tree")
+    assert world.run("git", "worktree", "list").stdout.count("\n") == 2

@@ -100,6 +100,10 @@ def running(account: Account, session: str) -> bool:
     return False
 
 
+def lingers(account: Account, session: str) -> bool:
+    return False
+
+
 def forget(target: Account, session: str, parts: list[str], replaced: bool) -> tuple[list[str], list[str]] | None:
     return None
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 import psutil
 
 from controld import system
-from controld.model import Account, Live
+from controld.model import Account, Live, Progress
 from controld.providers import reading
 from controld.providers.codex import transcript
 from shim import Refusal
@@ -85,7 +85,7 @@ def parse_names(data: bytes) -> dict[str, str]:
     return {session: reading.title(name) for session, name in entries if session and name}
 
 
-_names = reading.Cached(parse_names)
+_names, _server = reading.Cached(parse_names), reading.Cached(reading.parsed)
 
 
 def names(account: Account) -> dict[str, str]:
@@ -113,13 +113,17 @@ def held(pid: int) -> dict[str, tuple[float, str | None]]:
     return found
 
 
+def held_by_server(account: Account) -> dict[str, tuple[float, str | None]]:
+    """Without --no-daemon, a shared server holds the sessions of every terminal UI."""
+    pid = reading.number(_server(f"{account.dir}/app-server-daemon/daemon.pid"), "pid")
+    return held(int(pid)) if pid else {}
+
+
 def live(account: Account, pid: int, cwd: str | None, since: float, known: Live) -> Live:
     sessions, served = held(pid), False
-    if not sessions:  # Without --no-daemon, the shared server holds the sessions of every terminal UI.
-        server = reading.Cached(reading.parsed)(f"{account.dir}/app-server-daemon/daemon.pid")
-        with contextlib.suppress(psutil.Error):
-            if server and not {"exec", "e", "--no-daemon"} & set(psutil.Process(pid).cmdline()):
-                sessions, served = held(int(reading.number(server, "pid") or 0)), True
+    with contextlib.suppress(psutil.Error):
+        if not sessions and not {"exec", "e", "--no-daemon"} & set(psutil.Process(pid).cmdline()):
+            sessions, served = held_by_server(account), True
     for session, (at, path) in sorted(sessions.items(), key=lambda item: item[1][0], reverse=True):
         if not path and session == known.session:
             path = known.transcript
@@ -138,6 +142,16 @@ def running(account: Account, session: str) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+def lingers(account: Account, session: str) -> bool:
+    if not (path := held_by_server(account).get(session, (0, None))[1]):
+        return False
+    progress = Progress(0)
+    with open(path, "rb") as rollout:
+        for line in rollout:
+            transcript.digest(line, progress)
+    return not progress.busy
 
 
 def forget(target: Account, session: str, parts: list[str], replaced: bool) -> tuple[list[str], list[str]] | None:

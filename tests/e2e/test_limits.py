@@ -228,8 +228,13 @@ def test_top_shows_the_most_urgent_first_and_filters(world, columns):
     world.ctl("usage", "--refresh")
     terminal = world.terminal("ctl", "top", size=(50, columns))
     terminal.expect(r"6 accounts · 1 spent")
-    assert terminal.text.split("\n")[1].startswith("╭─ codex spare")
-    assert all(line[-1] in "╮│╯" for line in terminal.text.split("\n") if line[:1] in ("╭", "│", "╰"))
+
+    def drawn():
+        cards = [line for line in terminal.text.split("\n") if line[:1] in ("╭", "│", "╰")]
+        whole = "".join(cards).count("╯") == 6 and all(line[-1] in "╮│╯" for line in cards)
+        return whole and cards[0].startswith("╭─ codex spare")
+
+    terminal.until(drawn)
     terminal.press("/wor\r")
     terminal.expect("2 accounts · 0 spent")
     terminal.press("q")

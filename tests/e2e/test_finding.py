@@ -8,7 +8,7 @@ from tests.rig.world import HEADLESS
 
 # Another tool's shim: it runs the first claude on PATH that is not itself, which is ours.
 FOREIGN = """#!/bin/sh
-echo passed >> "$HOME/passes"
+[ "$TURNOUT_OFF" ] || echo passed >> "$HOME/passes"
 export CLAUDE_CONFIG_DIR=/its/own/idea
 IFS=:
 for dir in $PATH; do

@@ -172,6 +172,7 @@ def test_a_fresh_reading_is_asked_for_before_giving_up(pooled):
 
 
 def test_a_run_that_runs_out_names_the_command_that_resumes_it(pooled, provider):
+    pooled.read_limits()
     limit(pooled, provider, "main", after_tool=True)
     limit(pooled, provider, "work")
     done = pooled.ask(provider, *MAY_WRITE[provider], JOB)

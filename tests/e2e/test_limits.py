@@ -241,3 +241,10 @@ def test_top_shows_the_most_urgent_first_and_filters(world, columns):
     assert terminal.wait() == 0 and terminal.raw.endswith(b"\x1b[?1049l")
     piped = world.ctl()
     assert "\x1b" not in piped and re.search(r"5h +█+░+ +23% +resets in 1h 59m", piped)
+
+
+def test_figures_from_another_dir_are_not_taken_for_this_accounts(world):
+    real = (world.bin / "codex").resolve()
+    world.stand_in(f'#!/bin/sh\nCODEX_HOME={world.dir("codex", "spare")} exec {real} "$@"\n')
+    row = usage(world, "codex", "work", "--refresh")
+    assert "another dir" in row["error"] and (row["windows"], row["email"]) == ([], None)

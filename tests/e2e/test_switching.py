@@ -52,6 +52,7 @@ def quit_and_check_terminal(shell, provider, modes):
 
 def test_a_limit_after_a_tool_call_goes_on_under_the_next_account(world, provider):
     pool(world, "auto")
+    world.read_limits()
     mock, shell = world.mock[provider], world.shell()
     modes = shell.modes
     restrict = {
@@ -241,6 +242,7 @@ def test_only_the_session_that_was_refused_moves(world, provider):
 
 def test_one_automatic_switch_a_turn_and_with_no_room_the_session_is_left_alone(world, provider):
     pool(world, "auto", "main", "work", "spare")
+    world.read_limits()
     terminal = world.open(provider)
     for name in "main", "work":
         world.mock[provider].accounts[name].mode = "limit"

@@ -216,6 +216,15 @@ class World:
     def describe(self):
         return "\n".join([self.ctl("ps"), self.ctl("history"), *(terminal.text for terminal in self.terminals)])
 
+    def read_limits(self):
+        """With fresh figures the daemon probes nothing unasked, so a test decides what it learns, and when."""
+        self.ctl("usage", "--refresh")
+        eventually(lambda: len(self.processes()) == len(self.daemons()))
+        for path in self.home / ".claude.json", *self.home.glob(".claude-*/.claude.json"):
+            path.write_text(
+                json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "cachedUsageUtilization"})
+            )
+
     def transcripts(self, provider, name):
         pattern = "projects/*/*.jsonl" if provider == "claude" else "sessions/*/*/*/*.jsonl"
         return sorted(self.dir(provider, name).glob(pattern))

@@ -106,7 +106,7 @@ def test_transcripts(world, provider, tmp_path):
 
 def test_probe_replies(world, provider):
     world.mock[provider].accounts["main"].extra = True
-    probe, account = PROVIDERS[provider].probe, Account(provider, "main", "/nowhere", "/nowhere", "/nowhere")
+    probe, account = PROVIDERS[provider].probe, Account(provider, "main", *[str(world.dir(provider, "main"))] * 3)
     args, _, questions = probe.question()
     process, messages = world.start(world.bin / provider, *args, stdin=-1), []
     print(*map(json.dumps, questions), sep="\n", file=process.stdin, flush=True)

@@ -1,5 +1,7 @@
 """Asking Codex's app server who is signed in, and for the limits and the models. It starts no thread."""
 
+import os
+
 from controld.model import Account, Identity, Probed, Reading
 from controld.providers import reading
 from controld.providers.codex import windows
@@ -35,6 +37,9 @@ def answer(account: Account, messages: list[Json], asked_at: float) -> Probed | 
     if not replies.keys() >= {ACCOUNT, LIMITS, MODELS}:
         return None
     who, limits, models = (reading.mapping(replies[key], "result") for key in (ACCOUNT, LIMITS, MODELS))
+    home = reading.text(replies.get(1), "result", "codexHome")
+    if home and home.isprintable() and os.path.realpath(home) != account.real:
+        return Probed(error="another tool's shim gave Codex another dir")
     if not who:
         return Probed(error="Codex could not reach its service")
     if who.get("account") is None:

@@ -1,5 +1,6 @@
 """Reading what launches write: which session each holds, how its turns end, and what that says of its account."""
 
+import contextlib
 import os
 import time
 
@@ -13,6 +14,7 @@ from controld.words import clock
 
 TAIL = 1 << 20  # How far back a transcript is read when it is first seen.
 BACKLOG = 16 << 20  # And when more than this is new, so that its size never matters.
+COARSE = 0.02  # Seconds by which a file's time may lag the clock.
 SETTLING = 3  # Seconds after a sign of change in which a CLI may still be opening its files.
 
 
@@ -95,20 +97,41 @@ def observe(core: Core, launch: Launch, afresh: bool = False) -> bool:
     return changed
 
 
-def attributable(core: Core, launch: Launch, session: str, path: str) -> bool:
-    """Whether what was written to a session during this launch was written under its account."""
+def attributable(core: Core, launch: Launch, session: str, path: str) -> bool | None:
+    """Whether what was written to a session during this launch was written under its account.
+
+    None: with shared history and the login not yet known, nothing speaks for it but that no other launch could have.
+    """
     assert launch.account
-    key, account = f"{launch.receipt.provider}:{session}", launch.account
-    if core.history.owner(key) not in (None, account.key):
+    receipt, account, written_at = launch.receipt, launch.account, os.stat(path).st_mtime
+    key = f"{receipt.provider}:{session}"
+    if written_at < receipt.at - COARSE or core.history.owner(key) not in (None, account.key):
         return False
-    if any(at > launch.receipt.at for at in core.history.moves(key).values()):
+    summary = launch.provider.transcript.summary(path)
+    if summary.cwd != receipt.cwd or any(at > receipt.at for at in core.history.moves(key).values()):
         return False
-    sessions, summary = launch.provider.sessions, launch.provider.transcript.summary(path)
-    if summary.cwd != launch.receipt.cwd:
+    if (login := logins.identity(core.registry, account).login) and summary.creator:
+        return summary.creator == login
+    accounts = core.registry.accounts[account.provider].values()
+    if not any(map(launch.provider.sessions.shared, accounts)):
+        return True
+    if summary.creator and any(logins.identity(core.registry, other).login == summary.creator for other in accounts):
         return False
-    login = logins.identity(core.registry, account).login
-    shared = any(sessions.shared(other) for other in core.registry.accounts[account.provider].values())
-    return summary.creator == login if login and summary.creator else not shared
+    others = [each.receipt for each in core.launches.values() if each.receipt.key != account.key]
+    rival = any((o.provider, o.cwd) == (receipt.provider, receipt.cwd) and o.at < written_at for o in others)
+    return False if rival else None
+
+
+def sessions_of(core: Core, launch: Launch) -> dict[str, str]:
+    """The transcripts that a launch whose session was never seen has written to, by session."""
+    assert launch.account
+    receipt, taken = launch.receipt, {other.live.session for other in core.launches.values()}
+    verdicts: dict[bool | None, dict[str, str]] = {True: {}, False: {}, None: {}}
+    since = 0 if receipt.resumes else receipt.at - COARSE
+    for session, path in launch.provider.sessions.transcripts(launch.account, receipt.cwd, since):
+        with contextlib.suppress(OSError):
+            verdicts[session not in taken and attributable(core, launch, session, path)][session] = path
+    return verdicts[True] or (verdicts[None] if len(verdicts[None]) == 1 else {})
 
 
 def harvest(core: Core, launch: Launch, session: str | None = None) -> None:
@@ -131,18 +154,9 @@ def harvest(core: Core, launch: Launch, session: str | None = None) -> None:
         if path and read_on(launch, path, launch.progress):
             conclude(core, launch, launch.progress)
         return
-    taken, found = {other.live.session for other in core.launches.values()}, []
-    for session, path in sessions.transcripts(account, receipt.cwd, 0 if receipt.resumes else receipt.at - 0.02):
-        try:
-            if (
-                session not in taken
-                and os.stat(path).st_mtime >= receipt.at - 0.02
-                and attributable(core, launch, session, path)
-            ):
-                read_on(launch, path, progress := Progress(launch.progress.since))
-                conclude(core, launch, progress)
-                found += [progress] if progress.started else []
-        except OSError:
-            continue
-    if len(found) == 1:
-        launch.progress = found[0]
+    found = sessions_of(core, launch)
+    for session, path in found.items():
+        read_on(launch, path, progress := launch.progress if len(found) == 1 else Progress(launch.progress.since))
+        conclude(core, launch, progress)
+        if progress.started:
+            core.history.keep_owner(f"{receipt.provider}:{session}", account.key, receipt.at)

@@ -3,6 +3,8 @@
 import json
 import os
 
+import pytest
+
 from tests.rig.world import HEADLESS
 
 
@@ -124,11 +126,16 @@ def test_what_cannot_be_linked_comes_with_a_command_that_works(world, provider):
     assert steps(world) == {}
 
 
-def test_shared_history_keeps_the_accounts_apart(world, provider):
+@pytest.mark.parametrize("seen_running", [True, False])
+def test_shared_history_keeps_the_accounts_apart(world, provider, seen_running):
     world.ctl("sync", "work", "--share", "history")
     world.ctl("pool", "team", "main", "work")
     world.mock[provider].accounts["work"].mode = "limit"
+    world.ctl("daemon", "start")
+    if not seen_running:
+        world.daemons()[0].suspend()
     world.ask(provider, "first", env={"TURNOUT_ACCOUNT": "work"})
+    world.daemons()[0].resume()
     assert world.answered_by(provider, "second") == "main"
     assert [(row["title"], row["account"]) for row in world.json("sessions")["sessions"]] == [
         ("second", "main"),

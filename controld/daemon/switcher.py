@@ -134,7 +134,7 @@ def begin(core: Core, launch: Launch, switch: Switch) -> None:
         if not (target := core.registry.by_key.get(switch.target)):
             raise Refusal("the account to switch to is gone.")
         object_to(core, launch, target, switch.force, background(launch))
-        stop(core, launch, replace(advance(switch, "idle"), session=spoken(launch)))
+        stop(core, launch, replace(advance(switch, "idle"), session=launch.live.session))
     except Refusal as refusal:
         call_off(core, launch, switch, str(refusal))
 
@@ -229,6 +229,8 @@ async def carry_over(core: Core, request: protocol.Next, launch: Launch, switch:
     receipt, now = launch.receipt, time.time()
     switch, target = advance(switch, "ended"), core.registry.by_key.get(switch.target)
     again = receipt.key == switch.target
+    # Only now can a session be taken for empty: Claude is idle some time before its first turn is on disk.
+    switch = replace(switch, session=spoken(launch))
     switch = replace(switch, carry_on=not launch.progress.started if again else limited(launch))
     try:
         if not target:

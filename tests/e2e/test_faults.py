@@ -230,3 +230,20 @@ def test_a_successor_that_does_not_start(world, provider, session):
     before_the_cli(world, provider, 'case "$CLAUDE_CONFIG_DIR$CODEX_HOME" in *-work) exit 3;; esac')
     assert "back on main" in (refusal := world.ctl("switch", "work", status=1)) and "status 3" in refusal
     whole_and_running_on(world, session, provider, "main")
+
+
+def test_a_first_turn_that_reaches_the_disk_only_as_the_cli_stops_comes_along(world):
+    pool(world, "manual")
+    terminal = world.open("claude")
+    talk(world, terminal, "claude", "first words")
+    (transcript,) = eventually(lambda: world.transcripts("claude", "main"))
+    time.sleep(1)
+    cli, parent = psutil.Process(world.launch()["pid"]), psutil.Process(terminal.child.pid)
+    unflushed = transcript.rename(world.root / "unflushed")
+    parent.suspend()
+    asking = world.start("ctl", "switch", "work")
+    eventually(lambda: cli.status() == psutil.STATUS_ZOMBIE)
+    unflushed.replace(transcript)
+    parent.resume()
+    assert asking.wait() == 0
+    whole_and_running_on(world, terminal, "claude", "work")

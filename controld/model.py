@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from controld.words import fold
+
 Origin = Literal["named", "environment", "session", "directory", "parent", "default", "standard", "override"]
 Mode = Literal["manual", "offer", "auto"]
 Activity = Literal["busy", "idle", "waiting"]
@@ -13,6 +15,7 @@ Failure = Literal["limit", "model_limit", "signed_out", "rejected", "other"]
 Step = Literal["requested", "checked", "stopping", "copying", "starting", "confirmed", "rolled_back"]
 
 STANDARD = "main"
+THRESHOLD = 98  # Percent.
 
 
 class Identity(Struct, frozen=True):
@@ -20,6 +23,14 @@ class Identity(Struct, frozen=True):
     email: str | None = None
     organization: str | None = None
     plan: str | None = None
+
+    @property
+    def organization_id(self) -> str | None:
+        return self.login and self.login.partition("/")[2]
+
+
+def login_of(user: object, organization: object) -> str | None:
+    return f"{user}/{organization}" if user else None
 
 
 class Account(Struct, frozen=True):
@@ -36,6 +47,10 @@ class Account(Struct, frozen=True):
     @property
     def key(self) -> str:
         return f"{self.provider}:{self.real}"
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.provider}:{self.name}"
 
 
 class Standing(Struct, frozen=True):
@@ -60,12 +75,15 @@ class Binding(Struct, frozen=True):
     accounts: dict[str, str]
     strict: bool = False
 
+    def names(self, account: Account) -> bool:
+        return fold(self.accounts.get(account.provider, "")) == fold(account.name)
+
 
 class Pool(Struct, frozen=True):
     name: str
     members: dict[str, tuple[str, ...]]
     mode: Mode = "offer"
-    threshold: float = 98
+    threshold: float = THRESHOLD
 
 
 class Config(Struct, frozen=True):
@@ -80,11 +98,11 @@ class Config(Struct, frozen=True):
         for provider, default in self.defaults.items():
             yield provider, default.accounts[provider], "the default"
         for path, binding in self.bindings.items():
-            yield from ((provider, name, f"the binding of {path}") for provider, name in binding.accounts.items())
+            for provider, name in binding.accounts.items():
+                yield provider, name, f"the binding of {path}"
         for pool in self.pools.values():
-            yield from (
-                (provider, name, f"pool {pool.name}") for provider in pool.members for name in pool.members[provider]
-            )
+            for provider, names in pool.members.items():
+                yield from ((provider, name, f"pool {pool.name}") for name in names)
 
 
 class Window(Struct, frozen=True):

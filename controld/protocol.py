@@ -41,7 +41,7 @@ class Next(Launch, kw_only=True):
 
 
 class Hook(Request, kw_only=True):
-    provider: str
+    provider: str | None = None  # None: the one that has hooks.
     payload: str
 
 
@@ -49,15 +49,26 @@ class Which(Request):
     provider: str | None = None
 
 
-class List(Request):
+class Resolve(Request, kw_only=True):
+    account: str
+
+
+class Report(Request):
+    """With `columns`, the reply is drawn for a screen of that width."""
+
+    columns: int = 0
+    colour: bool = False
+
+
+class List(Report):
     pass
 
 
-class Ps(Request):
+class Ps(Report):
     pass
 
 
-class Usage(Request):
+class Usage(Report):
     account: str | None = None
     refresh: bool = False
     wait: bool = True
@@ -68,8 +79,9 @@ class Statusline(Request):
     format: str = "plain"
 
 
-class History(Request):
+class History(Report):
     since: float | None = None
+    kinds: list[str] | None = None
     limit: int | None = None
 
 
@@ -77,7 +89,7 @@ class Events(Request):
     pass
 
 
-class Sessions(Request):
+class Sessions(Report):
     text: str | None = None
     all: bool = False
     account: str | None = None
@@ -118,7 +130,7 @@ class Stop(Request):
 
 
 AnyRequest = (
-    Launch | Next | Hook | Which | List | Ps | Usage | Statusline | History | Events
+    Launch | Next | Hook | Which | Resolve | List | Ps | Usage | Statusline | History | Events
     | Sessions | Session | Move | Switch | Status | Stop
 )  # fmt: skip
 _requests: dict[str, type[Request]] = {kind.__name__.lower(): kind for kind in AnyRequest.__args__}
@@ -143,6 +155,12 @@ def lineage(env: Mapping[str, str]) -> Lineage:
     return Lineage()
 
 
+def own_value(env: Mapping[str, str], provider: str, variable: str) -> str | None:
+    """A provider's variable as the user set it. None where a launch did."""
+    value = env.get(variable)
+    return value if value and value != lineage(env).values.get(provider) else None
+
+
 def decode(line: bytes) -> Request:
     try:
         fields = json.loads(line)
@@ -153,6 +171,10 @@ def decode(line: bytes) -> Request:
         return msgspec.convert(fields, _requests[op])
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
         raise Refusal(f"bad request: {error}.", FAILED) from None
+
+
+def refused(refusal: Refusal) -> Reply:
+    return {"error": str(refusal), "status": refusal.status}
 
 
 def encode(reply: Reply) -> bytes:

@@ -1,12 +1,16 @@
-"""Small questions to the operating system that more than one layer asks."""
+"""Small questions to the operating system that more than one layer asks.
 
+psutil is loaded where it is used, since most `ctl` commands never get there.
+"""
+
+import contextlib
 import os
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 
-import psutil
-
-Stamp = tuple[int, int, int]
+Stamp = tuple[int, int, int]  # Modification time in nanoseconds, size and inode.
+TICK = 0.02  # Seconds by which a file's time may lag the clock.
 
 
 def stamp(path: str) -> Stamp | None:
@@ -18,6 +22,40 @@ def stamp(path: str) -> Stamp | None:
     return status.st_mtime_ns, status.st_size, status.st_ino
 
 
+def settled(recent: Stamp | None) -> Stamp | None:
+    """The stamp, unless it is so new that a second change could leave it as it is."""
+    return recent if recent and time.time_ns() - recent[0] > TICK * 1e9 else None
+
+
+def modified(path: str) -> float:
+    """0 where there is no such file."""
+    found = stamp(path)
+    return found[0] / 1e9 if found else 0
+
+
+def inode(path: str) -> int | None:
+    found = stamp(path)
+    return found[2] if found else None
+
+
+def take_time_zone(env: Mapping[str, str]) -> None:
+    """Makes a caller's zone this process's. It also rereads the system's, which changes when a laptop travels."""
+    if env and env.get("TZ") != os.environ.get("TZ"):
+        os.environ.pop("TZ", None)
+        with contextlib.suppress(KeyError, ValueError):
+            os.environ["TZ"] = env["TZ"]
+    time.tzset()
+
+
+def within(path: str, folder: str) -> bool:
+    """The folder itself counts."""
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def nested(one: str, other: str) -> bool:
+    return within(one, other) or within(other, one)
+
+
 def ancestors(path: str) -> Iterator[str]:
     yield path
     while path not in ("/", ""):
@@ -26,15 +64,19 @@ def ancestors(path: str) -> Iterator[str]:
 
 def birth(pid: int) -> float | None:
     """What tells a process from a later one with its pid. None where there is none, or only a zombie."""
-    try:
-        if sys.platform == "linux":
-            # Ticks since boot. psutil adds the boot time, which moves when the clock is set.
+    if sys.platform == "linux":
+        try:  # Ticks since boot. psutil adds the boot time, which moves when the clock is set.
             with open(f"/proc/{pid}/stat", "rb", 0) as status:
-                fields = status.read().rpartition(b") ")[2].split()
+                fields = status.read().rpartition(b") ")[2].split(None, 20)
             return None if fields[0] in b"ZX" else float(fields[19])
+        except (OSError, IndexError, ValueError):
+            return None
+    import psutil
+
+    try:
         process = psutil.Process(pid)
         return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
-    except (OSError, psutil.Error, IndexError, ValueError, OverflowError):
+    except (OSError, psutil.Error, ValueError, OverflowError):
         return None
 
 
@@ -45,3 +87,19 @@ def exists(pid: int) -> bool:
     except (OSError, OverflowError):
         return False
     return pid > 0
+
+
+def open_files(pid: int) -> list[str]:
+    import psutil
+
+    with contextlib.suppress(psutil.Error, ValueError, OverflowError):
+        return [file.path for file in psutil.Process(pid).open_files()]
+    return []
+
+
+def command_line(pid: int) -> list[str]:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        return psutil.Process(pid).cmdline()
+    return []

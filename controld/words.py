@@ -1,9 +1,7 @@
-"""How names, places and times are written for people. Light enough for every `ctl` call."""
+"""How names, places and times are written for people. A report imports this, so `re` is loaded only when needed."""
 
 import os
-import re
 import time
-import unicodedata
 
 from shim import Refusal
 
@@ -12,12 +10,18 @@ UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 def fold(name: str) -> str:
     """What is left of a name without letter case and the choice of how to encode an accent."""
-    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name.casefold())
+    if name.isascii():
+        return name.lower()
+    import unicodedata
+
+    return unicodedata.normalize("NFC", name.casefold())
 
 
 def quote(word: str) -> str:
-    """A word for a command that a message suggests."""
-    return word if re.fullmatch(r"[\w@%+=:,./-]+", word) else "'" + word.replace("'", "'\\''") + "'"
+    """A word for a command that a message suggests. Unlike shlex, it leaves the letters of other scripts bare."""
+    if word and all(character.isalnum() or character in "_@%+=:,./-" for character in word):
+        return word
+    return "'" + word.replace("'", "'\\''") + "'"
 
 
 def tilde(path: str) -> str:
@@ -25,10 +29,19 @@ def tilde(path: str) -> str:
     return "~" + path[len(home) :] if home and (path + "/").startswith(home + "/") else path
 
 
+def obstacle(error: OSError) -> str:
+    where = tilde(os.fsdecode(error.filename)) if isinstance(error.filename, str | bytes) else "failed"
+    return f"{where}: {error.strerror}. Mend that, and try again."
+
+
 def clock(moment: float, now: float) -> str:
     distance = abs(moment - now)
     form = "%H:%M" if distance < 20 * 3600 else "%a %H:%M" if distance < 6 * 86400 else "%d %b %H:%M"
     return time.strftime(form, time.localtime(moment))
+
+
+def spent_until(until: float | None, now: float) -> str:
+    return f"spent until {clock(until, now)}" if until else "spent"
 
 
 def span(seconds: float) -> str:
@@ -42,6 +55,8 @@ def span(seconds: float) -> str:
 
 def duration(text: str, where: str) -> float:
     """Seconds, from `90s`, `45m` or `1h30m`."""
+    import re
+
     part = r"([0-9]{1,9}(?:\.[0-9]+)?) *([smhdw]) *"
     text = text.strip().lower()
     if text != "0" and not re.fullmatch(f"({part})+", text):
@@ -52,9 +67,8 @@ def duration(text: str, where: str) -> float:
 def rfc3339(moment: float | None) -> str | None:
     if moment is None:
         return None
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment)) + f".{int(moment % 1 * 1000):03}Z".replace(
-        ".000", ""
-    )
+    milliseconds = int(moment % 1 * 1000)
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment)) + (f".{milliseconds:03}Z" if milliseconds else "Z")
 
 
 def epoch(text: object) -> float | None:

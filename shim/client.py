@@ -27,8 +27,9 @@ class _Defaults:
     parse_int = int
 
 
-def encode(message: "Message") -> bytes:
-    write = _json.make_encoder(None, repr, _json.encode_basestring_ascii, None, ":", ",", False, False, False)
+def encode(message: "Message", spaced: bool = False) -> bytes:
+    colon, comma = (": ", ", ") if spaced else (":", ",")
+    write = _json.make_encoder(None, repr, _json.encode_basestring_ascii, None, colon, comma, False, False, False)
     return "".join(write(message, 0)).encode() + b"\n"
 
 

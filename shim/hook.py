@@ -22,10 +22,8 @@ def beside(command: str, payload: bytes, ours: bytes) -> bytes:
     """The status line that the user had before, with ours at its end."""
     import subprocess
 
-    theirs = subprocess.run(command, shell=True, input=payload, stdout=subprocess.PIPE, check=False).stdout.rstrip(
-        b"\n"
-    )
-    return b"  ".join(part for part in (theirs, ours) if part)
+    theirs = subprocess.run(command, shell=True, input=payload, stdout=subprocess.PIPE, check=False).stdout
+    return b"  ".join(part for part in (theirs.rstrip(b"\n"), ours) if part)
 
 
 def main(places: "Places", provider: str) -> None:

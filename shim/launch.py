@@ -92,9 +92,7 @@ def main(places: "Places", provider: str, bundled: bool = False) -> "NoReturn":
     args = [client.native(word) for word in sys.argv[1:]]
     request = client.caller()
     request["binary"] = client.text(args.pop(0)) if bundled and args else None
-    request.update(
-        provider=provider, args=[client.text(word) for word in args], tty=posix.isatty(0) and posix.isatty(1)
-    )
+    request.update(provider=provider, args=list(map(client.text, args)), tty=posix.isatty(0) and posix.isatty(1))
     try:
         if request["env"].get("TURNOUT_OFF", "").lower() in ("1", "true", "yes", "on"):
             from shim import off

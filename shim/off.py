@@ -14,11 +14,11 @@ def recorded_path(places: "Places") -> str:
         with open(client.raw(f"{places['data']}/install.json"), "rb") as record:
             return str(client.decode(record.read())["path"])
     except (OSError, ValueError, KeyError):
-        return "/usr/bin:/bin"
+        return search.DEFAULT_PATH
 
 
 def plan(places: "Places", request: "Message") -> "Message":
-    name, path, recorded = request["provider"], request["env"].get("PATH", "/usr/bin:/bin"), recorded_path(places)
+    name, path, recorded = request["provider"], request["env"].get("PATH", search.DEFAULT_PATH), recorded_path(places)
     tried = [entry for entry in request["env"].get(TRIED, "").split(":") if entry]
     binary = request["binary"] or search.find(name, [path, recorded], request["cwd"], tried)
     program, argv = search.command(name, binary, path, recorded)

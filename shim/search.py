@@ -5,6 +5,7 @@ import stat
 
 from shim import NOT_EXECUTABLE, NOT_FOUND, Refusal
 
+DEFAULT_PATH = "/usr/bin:/bin"  # What cron gives.
 MARK = b"# A turnout shim."
 ROUNDS = 6  # How often one launch may come back from a program before that counts as a loop.
 

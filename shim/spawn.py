@@ -6,7 +6,7 @@ import fcntl
 import os
 import time
 
-from shim import Refusal, client
+from shim import Refusal, client, search
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -92,8 +92,7 @@ def become(places: "Places", descriptors: list[int], *options: str) -> None:
         for number in _signal.valid_signals() - {_signal.SIGKILL, _signal.SIGSTOP}:
             _signal.signal(number, _signal.SIG_DFL)
         _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
-        env = {b"HOME": client.raw(places["home"]), b"PATH": b"/usr/bin:/bin"}
-        env.update((key, os.environb[key]) for key in [b"TZ"] if key in os.environb)
+        env = {b"HOME": client.raw(places["home"]), b"PATH": client.raw(search.DEFAULT_PATH)}
         argv = [client.raw(word) for word in [*command(places), *options]]
         os.execve(argv[0], argv, env)
     finally:

@@ -113,11 +113,9 @@ def run(places: "Places", request: "Message", plan: "Message", args: list[bytes]
 
                 relays = Relays(plan["wrap"]["streams"], relays)
             code, ended = attempt(plan, args, terminal, relays)
-            outcome = {
-                "status": code,
-                "ended": ended or bool(relays and relays.broken),
-                "session": relays and relays.session,
-            }
+            outcome = {"status": code, "ended": ended}
+            if relays:
+                outcome.update(ended=ended or relays.broken, session=relays.session)
         else:
             launch.write_receipt(plan)
             sleep_until(plan["wait"])

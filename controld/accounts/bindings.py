@@ -11,7 +11,7 @@ from controld.store import files
 from controld.words import fold, tilde
 from shim import Refusal
 
-FEW = 8
+FEW = 8  # Up to this many links are followed at every launch, and more once a second.
 
 
 def repository_of(folder: str) -> str | None:
@@ -32,13 +32,10 @@ def repository_of(folder: str) -> str | None:
 class Bindings:
     def __init__(self, written: dict[str, Binding]) -> None:
         self.written = written
-        self.settled: dict[str, str] = {}  # Real paths that exist, by themselves.
         self.unsettled: list[str] = []  # Those that are missing or lead through a link, and so may lead elsewhere soon.
         real_parents = {parent: os.path.realpath(parent) == parent for parent in set(map(os.path.dirname, written))}
         for path in written:
-            if real_parents[os.path.dirname(path)] and os.path.isdir(path) and not os.path.islink(path):
-                self.settled[path] = path
-            else:
+            if not real_parents[os.path.dirname(path)] or not os.path.isdir(path) or os.path.islink(path):
                 self.unsettled.append(path)
         self.folded = {fold(path): path for path in written}
         self.linked: dict[str, str] = {}
@@ -46,7 +43,7 @@ class Bindings:
 
     def spelling(self, folder: str) -> str | None:
         """How the config spells this real directory, if it binds it."""
-        if path := self.settled.get(folder) or self.linked.get(folder) or (folder if folder in self.written else None):
+        if path := folder if folder in self.written else self.linked.get(folder):
             return path
         if not (path := self.folded.get(fold(folder))):
             return None
@@ -62,9 +59,7 @@ class Bindings:
         for folder in system.ancestors(cwd):
             yield folder
             if repository := repository_of(folder):
-                yield from (
-                    each for each in system.ancestors(repository) if not f"{folder}/".startswith(f"{each.rstrip('/')}/")
-                )
+                yield from (each for each in system.ancestors(repository) if not system.within(folder, each))
 
     def resolve_links(self) -> None:
         if self.unsettled and (len(self.unsettled) <= FEW or time.monotonic() - self.resolved_at > 1):
@@ -80,8 +75,8 @@ class Bindings:
             return None
         self.resolve_links()
         for folder in self.folders(cwd):
-            if (path := self.spelling(folder)) and (
-                provider in (binding := self.written[path]).accounts or binding.strict
-            ):
-                return Rule(binding, f"bound to {tilde(path)}")
+            if path := self.spelling(folder):
+                binding = self.written[path]
+                if provider in binding.accounts or binding.strict:
+                    return Rule(binding, f"bound to {tilde(path)}")
         return None

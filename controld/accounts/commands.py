@@ -5,12 +5,17 @@ import pwd
 import subprocess
 from collections.abc import Mapping
 
+from msgspec import Struct
+
 from controld.accounts.registry import Registry
 from controld.model import Account
 from controld.providers import PROVIDERS
 from shim import Refusal, search
 
-DEFAULT_PATH = "/usr/bin:/bin"
+
+class Command(Struct, frozen=True):
+    argv: list[str]
+    env: dict[str, str]
 
 
 def user_name(env: Mapping[str, str]) -> dict[str, str]:
@@ -21,28 +26,33 @@ def user_name(env: Mapping[str, str]) -> dict[str, str]:
         return {}
 
 
-def official(registry: Registry, account: Account, base: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
-    """The command and its environment: on this account's login, whatever keys `base` holds."""
+def official(registry: Registry, account: Account, base: Mapping[str, str]) -> Command:
+    """The CLI on this account's login, whatever keys `base` holds."""
     provider, recorded = PROVIDERS[account.provider], registry.install.value.path
     if hazard := provider.profile.hazard(account):
         raise Refusal(hazard)
-    path = base.get("PATH", DEFAULT_PATH)
+    path = base.get("PATH", search.DEFAULT_PATH)
     program, argv = search.command(provider.name, search.find(provider.name, [path, recorded]), path, recorded)
     dropped = (*provider.overriding, provider.variable)
     env = {key: value for key, value in base.items() if key not in dropped and not key.startswith("TURNOUT_")}
     # TURNOUT_OFF, in case what was found is another tool's shim that calls ours.
     env |= {"HOME": registry.home, "PATH": path, "TURNOUT_OFF": "1"} | user_name(env)
-    return [program, *argv[1:]], env | ({provider.variable: account.value} if account.value else {})
+    if account.value:
+        env[provider.variable] = account.value
+    return Command([program, *argv[1:]], env)
 
 
-def output(command: list[str], env: dict[str, str], timeout: float = 60) -> str:
+def output(cli: Command, args: list[str], timeout: float = 10, pass_fds: tuple[int, ...] = ()) -> str:
+    argv = [*cli.argv, *args]
     try:
-        done = subprocess.run(
-            command, env=env, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, check=True
-        )
-    except (OSError, subprocess.SubprocessError) as error:
-        cause = (
-            error.strerror if isinstance(error, OSError) else "it failed" if hasattr(error, "returncode") else "it hung"
-        )
-        raise Refusal(f"cannot run {' '.join(command)}: {cause}. Run it yourself to see why.") from None
-    return done.stdout.decode(errors="replace")
+        return subprocess.check_output(
+            argv, env=cli.env, cwd="/", stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=timeout,
+            pass_fds=pass_fds, errors="replace",
+        )  # fmt: skip
+    except OSError as error:
+        cause = error.strerror
+    except subprocess.CalledProcessError:
+        cause = "it failed"
+    except subprocess.TimeoutExpired:
+        cause = "it hung"
+    raise Refusal(f"cannot run {' '.join(argv)}: {cause}. Run it yourself to see why.")

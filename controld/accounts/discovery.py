@@ -6,10 +6,9 @@ from controld.model import Account
 from controld.providers.interface import Provider
 
 
-def in_home(provider: Provider, home: str, entries: list[str]) -> list[str]:
-    return [
-        f"{home}/{name}" for name in entries if name.startswith(provider.discover) and name != provider.standard_dir
-    ]
+def in_home(provider: Provider, names: list[str]) -> list[str]:
+    """Those of a home's entries that may be this provider's dirs."""
+    return sorted(name for name in names if name == provider.standard_dir or name.startswith(provider.discover))
 
 
 def is_own(provider: Provider, directory: str, home: str) -> bool:
@@ -20,16 +19,14 @@ def is_own(provider: Provider, directory: str, home: str) -> bool:
             return False
     except (OSError, ValueError):
         return False
-    return os.path.basename(real) != provider.standard_dir or real == os.path.realpath(
-        f"{home}/{provider.standard_dir}"
-    )
+    return os.path.basename(real) != provider.standard_dir or real == os.path.realpath(provider.standard_in(home))
 
 
 def wishes(provider: Provider, account: Account) -> list[str | None]:
     """Names for it, best first: the dir's suffix, else the organisation."""
     base = os.path.basename(account.dir)
-    prefix = provider.standard_dir.lstrip(".")
-    suffix = base.lstrip(".").removeprefix(prefix).lstrip("-_.") if base.lstrip(".").startswith(prefix) else None
+    bare, prefix = base.lstrip("."), provider.standard_dir.lstrip(".")
+    suffix = bare.removeprefix(prefix).lstrip("-_.") if bare.startswith(prefix) else None
     identity = provider.profile.identity(account)
     organization = identity and identity.organization and "-".join(identity.organization.lower().split())
-    return [suffix, organization or None, "standard" if base == provider.standard_dir else base.lstrip(".")]
+    return [suffix, organization or None, "standard" if base == provider.standard_dir else bare]

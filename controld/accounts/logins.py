@@ -1,5 +1,6 @@
 """Who is signed in to an account, from its files' existence, its CLI's word and what was seen before."""
 
+import collections
 import time
 
 from msgspec.structs import replace
@@ -26,6 +27,10 @@ def identity(registry: Registry, account: Account) -> Identity:
     return replace(written, plan=probed.plan) if written.login and probed.plan and not written.plan else written
 
 
+def identities(registry: Registry, accounts: list[Account]) -> dict[Account, Identity]:
+    return {account: identity(registry, account) for account in accounts}
+
+
 def unchecked(registry: Registry, account: Account) -> bool:
     """Whether the login may have changed since its CLI last spoke of it."""
     seen = registry.seen(account)
@@ -40,26 +45,34 @@ def signed_in(account: Account, seen: Seen) -> bool | None:
         return by_files
     if seen.credential != credential_stamp(account):
         return by_files
-    return (
-        seen.signed_in
-        if seen.signed_in or seen.credential or time.time() - seen.checked_at < UNSEEN_SIGN_IN
-        else by_files
-    )
+    believed = seen.signed_in or seen.credential or time.time() - seen.checked_at < UNSEEN_SIGN_IN
+    return seen.signed_in if believed else by_files
 
 
 def accept(registry: Registry, account: Account, needed: bool = True) -> None:
     """Takes the login that is there now for the one that belongs there."""
     with registry.memory.change(needed) as memory:
-        memory.dirs.setdefault(account.key, Seen()).login = identity(registry, account)
+        memory.of(account).login = identity(registry, account)
+
+
+def remedy(account: Account) -> str:
+    return f"ctl login {quote(account.full_name)}"
+
+
+def twins(identities: dict[Account, Identity]) -> dict[Account, list[str]]:
+    """For each of these accounts, the names of the others that hold its login."""
+    holders = collections.defaultdict(list)
+    for account, who in identities.items():
+        holders[account.provider, who.login or account.key].append(account)
+    return {one: [other.name for other in group if other is not one] for group in holders.values() for one in group}
 
 
 def standing(registry: Registry, account: Account, cwd: str | None = None) -> Standing:
     provider, seen, who = PROVIDERS[account.provider], registry.seen(account), identity(registry, account)
-    name = quote(f"{account.provider}:{account.name}")
     signing_in = seen.signing_in is not None and system.birth(seen.signing_in[0]) == seen.signing_in[1]
     fault = provider.profile.hazard(account)
     if account.value is not None and system.stamp(account.dir) is None:
-        fault = f"the dir of {account.name}, {tilde(account.dir)}, is missing. Restore it, or run: ctl login {name}"
+        fault = f"the dir of {account.name}, {tilde(account.dir)}, is missing. Restore it, or run: {remedy(account)}"
     state, changed = signed_in(account, seen), False
     if who.login and state is not False and not signing_in and (not seen.login or seen.login.login != who.login):
         if not seen.login or not seen.login.login or not registry.several(account.provider):
@@ -68,7 +81,7 @@ def standing(registry: Registry, account: Account, cwd: str | None = None) -> St
             changed = True
             fault = (
                 f"{account.name} now holds another login ({describe(who)}, not {describe(seen.login)}). "
-                f"Run: ctl login {name}, or to keep it: ctl login {name} --accept"
+                f"Run: {remedy(account)}, or to keep it: {remedy(account)} --accept"
             )
     if state is False and provider.profile.other_sign_in(account, cwd):
         state = None
@@ -87,5 +100,5 @@ def note(registry: Registry, account: Account, probed: Probed) -> None:
     if unchanged and before.checked_at and probed.signed_in is not False:
         return
     with registry.memory.change(needed=False) as memory:
-        seen = memory.dirs.setdefault(account.key, Seen())
+        seen = memory.of(account)
         seen.identity, seen.signed_in, seen.credential, seen.checked_at = who, probed.signed_in, stamp, time.time()

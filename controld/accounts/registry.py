@@ -2,11 +2,11 @@
 
 import itertools
 import os
-import time
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from controld import system
+from controld import paint, protocol, system
 from controld.accounts import discovery
 from controld.accounts.bindings import Bindings
 from controld.model import STANDARD, Account, Config, Entry, Pool
@@ -18,8 +18,6 @@ from controld.store.places import Places
 from controld.store.records import Seen
 from controld.words import fold, tilde
 from shim import Refusal
-
-COLOURS = 10
 
 
 class Registry:
@@ -34,7 +32,7 @@ class Registry:
         self.mentioned: set[tuple[str, str]] = set()
         self.text: bytes | None = None
         self.home_stamp: system.Stamp | None = None
-        self.entries: list[str] = []
+        self.entries: dict[str, list[str]] = {}  # By provider, the names in the home that may be its dirs.
         self.outdated = True
 
     def refresh(self) -> "Registry":
@@ -43,17 +41,15 @@ class Registry:
             self.config = config.parse(text, self.places["config"], self.home, PROVIDERS)
             self.text, self.bindings, self.outdated = text, Bindings(self.config.bindings), True
             self.mentioned = {(provider, fold(name)) for provider, name, _ in self.config.uses()}
-            self.mentioned |= {
-                (provider, fold(name)) for provider, entries in self.config.accounts.items() for name in entries
-            }
+            for provider, listed in self.config.accounts.items():
+                self.mentioned.update((provider, fold(name)) for name in listed)
         self.outdated |= self.install.refresh()
         self.outdated |= self.memory.refresh()
         if (stamp := system.stamp(self.home)) != self.home_stamp:
-            prefixes = tuple(provider.standard_dir for provider in PROVIDERS.values())
-            entries = sorted(n for n in reading.names_in(self.home) if n.startswith(prefixes) and ".json" not in n)
+            found = reading.names_in(self.home)
+            entries = {name: discovery.in_home(provider, found) for name, provider in PROVIDERS.items()}
             self.outdated |= entries != self.entries
-            # A second change within one tick of the file system's clock would go unseen.
-            self.entries, self.home_stamp = entries, stamp if stamp and time.time_ns() - stamp[0] > 2e7 else None
+            self.entries, self.home_stamp = entries, system.settled(stamp)
         if self.outdated or any(PROVIDERS[a.provider].profile.signed_in(a) for a in self.unlisted):
             self.rebuild()
         return self
@@ -64,80 +60,75 @@ class Registry:
     def at(self, provider: Provider, name: str, directory: str) -> Account:
         """The account in this dir. It keeps the bytes that it was first used with: a keychain entry follows them."""
         account = Account(provider.name, name, directory, os.path.realpath(directory), directory)
-        if directory == f"{self.home}/{provider.standard_dir}":
+        if directory == provider.standard_in(self.home):
             return replace(account, value=None)
         first = self.seen(account).value
-        return (
-            replace(account, value=first)
-            if first and first != directory and os.path.realpath(first) == account.real
-            else account
-        )
+        respelt = first and first != directory and os.path.realpath(first) == account.real
+        return replace(account, value=first) if respelt else account
 
     def standard(self, provider: Provider) -> Account:
         if value := self.install.value.standard.get(provider.name):
             return replace(self.at(provider, STANDARD, os.path.normpath(value)), value=value)
-        return self.at(provider, STANDARD, f"{self.home}/{provider.standard_dir}")
+        return self.at(provider, STANDARD, provider.standard_in(self.home))
+
+    def chosen_dir(self, provider: Provider, env: Mapping[str, str]) -> str | None:
+        """The provider's variable, unless a launch set it or it was exported at `ctl enable`."""
+        value = protocol.own_value(env, provider.name, provider.variable)
+        return value if value != self.install.value.standard.get(provider.name) else None
 
     def configured(self, provider: Provider) -> list[Account]:
         entries = {STANDARD: Entry()}
-        entries |= {
-            STANDARD if fold(name) == STANDARD else name: e
-            for name, e in self.config.accounts.get(provider.name, {}).items()
-        }
+        for name, entry in self.config.accounts.get(provider.name, {}).items():
+            entries[STANDARD if fold(name) == STANDARD else name] = entry
         found: dict[str, Account] = {}
         for name, entry in entries.items():
             account = self.at(provider, name, entry.dir) if entry.dir else self.standard(provider)
             if twin := found.get(account.real):
-                raise Refusal(
-                    f"{tilde(self.places['config'])}: {name} has the dir of {twin.name}. Delete one of them there."
-                )
+                path = tilde(self.places["config"])
+                raise Refusal(f"{path}: {name} has the dir of {twin.name}. Delete one of them there.")
             found[account.real] = replace(account, share=entry.share, source=entry.source)
         return list(found.values())
 
     def discovered(self, provider: Provider, listed: list[Account]) -> list[Account]:
-        launched = [
-            s.value
-            for key, s in self.memory.value.dirs.items()
-            if key.startswith(f"{provider.name}:") and s.launched and s.value
-        ]
-        dirs = [
-            f"{self.home}/{provider.standard_dir}",
-            *discovery.in_home(provider, self.home, self.entries),
-            *launched,
-        ]
+        """The accounts that the config does not list, as yet without names."""
+        dirs = [f"{self.home}/{name}" for name in self.entries.get(provider.name, ())]
+        for key, seen in self.memory.value.dirs.items():
+            if key.startswith(f"{provider.name}:") and seen.launched and seen.value:
+                dirs.append(seen.value)
         known = {account.real for account in listed} | set(map(os.path.realpath, self.config.removed))
-        spelt = {account.dir for account in listed}
-        found: list[Account] = []
+        spelt, found = {account.dir for account in listed}, list[Account]()
         for directory in map(os.path.normpath, dirs):
             if directory in spelt or not discovery.is_own(provider, directory, self.home):
                 continue
             if (account := self.at(provider, "", directory)).real not in known:
                 known.add(account.real)
                 seen = self.seen(account)
-                (found if seen.name or provider.profile.signed_in(account) else self.unlisted).append(
-                    replace(account, adopted=seen.launched)
-                )
-        taken = [account.name for account in listed] + [pool.name for pool in self.config.pools.values()]
-        named = []
+                group = found if seen.name or provider.profile.signed_in(account) else self.unlisted
+                group.append(replace(account, adopted=seen.launched))
+        return found
+
+    def christened(self, provider: Provider, found: list[Account], listed: list[Account]) -> Iterator[Account]:
+        """One that had a name keeps it, unless the config has taken that since."""
+        taken = {fold(account.name) for account in listed} | self.config.pools.keys()
         for account in sorted(found, key=lambda each: not self.seen(each).name):
-            earlier = self.seen(account).name
-            keeps = earlier and fold(earlier) not in map(fold, taken)
-            taken.append(earlier if earlier and keeps else names.unused(discovery.wishes(provider, account), taken))
-            named.append(replace(account, name=taken[-1]))
-        return named
+            name = self.seen(account).name
+            if not name or fold(name) in taken:
+                name = names.unused(discovery.wishes(provider, account), taken)
+            taken.add(fold(name))
+            yield replace(account, name=name)
 
     def rebuild(self) -> None:
         self.unlisted, everyone = [], []
         for provider in PROVIDERS.values():
             listed = self.configured(provider)
-            everyone += listed + self.discovered(provider, listed)
+            everyone += [*listed, *self.christened(provider, self.discovered(provider, listed), listed)]
         if any(self.seen(account).name != account.name for account in everyone):
             self.remember(everyone)
         everyone = [replace(account, colour=self.seen(account).colour or 0) for account in everyone]
         self.accounts = {name: {fold(a.name): a for a in everyone if a.provider == name} for name in PROVIDERS}
-        self.pools = {
-            a.key: pool for pool in self.config.pools.values() for name in PROVIDERS for a in self.members(pool, name)
-        }
+        self.pools = {}
+        for pool, name in itertools.product(self.config.pools.values(), PROVIDERS):
+            self.pools.update((account.key, pool) for account in self.members(pool, name))
         self.by_key = {account.key: account for account in everyone}
         self.outdated = False
 
@@ -147,10 +138,10 @@ class Registry:
             colours = {fold(seen.name): seen.colour for seen in memory.dirs.values() if seen.name}
             fresh = itertools.count(len(colours))
             for account in everyone:
-                seen = memory.dirs.setdefault(account.key, Seen())
+                seen = memory.of(account)
                 if seen.colour is None:
                     if fold(account.name) not in colours:
-                        colours[fold(account.name)] = next(fresh) % COLOURS
+                        colours[fold(account.name)] = next(fresh) % len(paint.ACCOUNTS)
                     seen.colour = colours[fold(account.name)]
                 seen.name, seen.value = account.name, seen.value or account.value
 
@@ -158,18 +149,13 @@ class Registry:
         """Notes that a launch used this dir."""
         account = self.at(provider, "", os.path.normpath(value))
         listed = self.by_key.get(account.key)
-        if (
-            (listed and listed.adopted)
-            or self.seen(account).launched
-            or not discovery.is_own(provider, value, self.home)
-        ):
+        known = (listed and listed.adopted) or self.seen(account).launched
+        if known or not discovery.is_own(provider, value, self.home):
             return
         with self.memory.change(needed=False) as memory:
-            for key in [
-                key for key, seen in memory.dirs.items() if not seen.name and not os.path.isdir(seen.value or "/")
-            ]:
-                del memory.dirs[key]
-            seen = memory.dirs.setdefault(account.key, Seen())
+            # Throwaway dirs, in which nobody ever signed in, would pile up.
+            memory.dirs = {key: s for key, s in memory.dirs.items() if s.name or os.path.isdir(s.value or "/")}
+            seen = memory.of(account)
             seen.launched, seen.value = True, value
         self.rebuild()
 
@@ -184,6 +170,12 @@ class Registry:
     def all(self) -> list[Account]:
         return list(self.by_key.values())
 
+    def of(self, provider: str) -> list[Account]:
+        return list(self.accounts[provider].values())
+
+    def named(self, provider: str, name: str) -> Account | None:
+        return self.accounts[provider].get(fold(name))
+
     def several(self, provider: str) -> bool:
         return len(self.accounts[provider]) > 1
 
@@ -195,14 +187,18 @@ class Registry:
         rule = self.config.defaults.get(provider)
         return rule.accounts[provider] if rule else STANDARD
 
+    def is_default(self, account: Account) -> bool:
+        return fold(self.default(account.provider)) == fold(account.name)
+
     def resolve(self, text: str) -> list[Account]:
-        listed = {provider: list(accounts.values()) for provider, accounts in self.accounts.items()}
+        listed = {provider: self.of(provider) for provider in PROVIDERS}
         return names.resolve(text, listed, {provider: self.default(provider) for provider in listed})
 
     def resolve_for(self, provider: str, text: str) -> Account:
-        if names.split(text, PROVIDERS)[0] not in (None, provider):
+        meant, name = names.split(text, PROVIDERS)
+        if meant not in (None, provider):
             raise Refusal(f"{text} is no {PROVIDERS[provider].label} account, and work cannot change providers.")
-        return self.resolve(f"{provider}:{names.split(text, PROVIDERS)[1]}")[0]
+        return self.resolve(f"{provider}:{name}")[0]
 
     def name_of(self, key: str | None) -> str | None:
         return self.by_key[key].name if key in self.by_key else None

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from controld.model import Account, ShareItem
 from controld.providers import PROVIDERS, reading
-from controld.store import files
+from controld.store import copies, files
 from controld.words import quote, tilde
 from shim import Refusal
 
@@ -28,9 +28,8 @@ def is_empty(path: str) -> bool:
 
 
 def leads_to_credential(account: Account, path: str) -> bool:
-    return os.path.basename(os.path.realpath(path)) == os.path.basename(
-        PROVIDERS[account.provider].profile.credential(account)
-    )
+    credential = PROVIDERS[account.provider].profile.credential(account)
+    return os.path.basename(os.path.realpath(path)) == os.path.basename(credential)
 
 
 def for_entry(item: ShareItem, entry: str, source: Account, target: Account) -> Iterator[Step]:
@@ -50,11 +49,8 @@ def for_entry(item: ShareItem, entry: str, source: Account, target: Account) -> 
             if not child.startswith("."):
                 yield from for_entry(item, f"{name}/{child}", source, target)
     elif not (os.path.isfile(path) and os.path.isfile(real) and filecmp.cmp(path, real, shallow=False)):
-        yield Step(
-            "differs",
-            name,
-            f"{target.name} has its own. To share it, merge {tilde(path)} into {tilde(real)} and delete it",
-        )
+        remedy = f"To share it, merge {tilde(path)} into {tilde(real)} and delete it"
+        yield Step("differs", name, f"{target.name} has its own. {remedy}")
     else:
         yield Step("link", entry, f"to {tilde(real)}, in place of an identical copy", path, real)
 
@@ -65,22 +61,15 @@ def plan(source: Account, target: Account, items: tuple[ShareItem, ...]) -> list
     for item in sorted(items, key=get_args(ShareItem).index):
         found = [step for entry in sharing.entries(item) for step in for_entry(item, entry, source, target)]
         # Settings that are about to be shared bring their retention with them.
-        settled = item == "history" and any(
-            step.action == "link" and step.what in sharing.entries("settings")[:1] for step in steps
-        )
+        linked = [step.what for step in steps if step.action == "link"]
+        settled = item == "history" and sharing.entries("settings")[0] in linked
         try:
             objection = None if settled else sharing.objection(item, source, target)
         except Refusal as refusal:
             objection = str(refusal)
         if not objection and item == "history":  # Half of it would be worse than none.
-            objection = next(
-                (
-                    f"{s.what}: {s.detail}"
-                    for s in found
-                    if s.action != "link" and os.path.isdir(f"{target.dir}/{s.what}")
-                ),
-                None,
-            )
+            stuck = [step for step in found if step.action != "link" and os.path.isdir(f"{target.dir}/{step.what}")]
+            objection = f"{stuck[0].what}: {stuck[0].detail}" if stuck else None
         steps += [Step("withheld", item, objection)] if objection else found
     return steps
 
@@ -91,7 +80,7 @@ def unlinkable(source: Account, target: Account) -> list[Step]:
         own, theirs = sharing.extras(target), sharing.extras(source)
     except Refusal as refusal:
         return [Step("withheld", "MCP servers and plugins", str(refusal))]
-    run = ["ctl", "run", f"{target.provider}:{target.name}", target.provider]
+    run = ["ctl", "run", target.full_name, target.provider]
     return [Step("missing", what, " ".join(map(quote, run + args))) for what, args in theirs.items() if what not in own]
 
 
@@ -102,7 +91,7 @@ def apply(steps: list[Step]) -> None:
                 os.makedirs(step.target, 0o700, exist_ok=True)
             if is_empty(step.path):
                 os.rmdir(step.path)
-            files.remove(staged := f"{step.path}.turnout-new")
+            files.remove(staged := step.path + copies.STAGED)
             os.symlink(step.target, staged)
             os.replace(staged, step.path)
 

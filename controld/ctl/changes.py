@@ -3,15 +3,18 @@
 import contextlib
 import os
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from controld import system
 from controld.accounts.registry import Registry
 from controld.ctl import link
 from controld.model import Account
 from controld.providers import PROVIDERS
-from controld.store import config, editing
-from controld.store.editing import Editor
+from controld.store import config
 from shim import Refusal
+
+if TYPE_CHECKING:
+    from controld.store.editing import Editor
 
 
 def registry() -> Registry:
@@ -19,8 +22,10 @@ def registry() -> Registry:
 
 
 @contextlib.contextmanager
-def editing_config() -> Iterator[tuple[Registry, Editor]]:
+def editing_config() -> Iterator[tuple[Registry, "Editor"]]:
     """The registry is read under the editor's lock, so that two commands at once see each other's work."""
+    from controld.store import editing  # Only those that write pay for tomlkit.
+
     with editing.edit(link.places(), PROVIDERS) as editor:
         yield registry(), editor
 

@@ -1,25 +1,43 @@
 """How commands reach the daemon and the shims. Nothing heavy is imported here."""
 
-import functools
 import os
 import sys
 
+from controld.ctl import show
 from controld.store import places as store
 from shim import Refusal, client
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from argparse import Namespace
     from typing import NoReturn
 
     from shim.client import Message
 
-places = functools.cache(store.locate)
+_places: store.Places = {}
+
+
+def places() -> store.Places:
+    if not _places:
+        _places.update(store.locate())
+    return _places
 
 
 def ask(op: str, **fields: object) -> "Message":
     reply = client.ask(places(), op, client.caller() | fields)
     del reply["release"]
     return reply
+
+
+def drawn(op: str, **fields: object) -> str:
+    return str(ask(op, columns=show.screen.columns, colour=show.screen.coloured, **fields)["text"])
+
+
+def report(args: "Namespace", op: str, **fields: object) -> None:
+    if args.json:
+        show.data(ask(op, **fields))
+    else:
+        print(drawn(op, **fields))
 
 
 def ask_running(op: str) -> "Message | None":
@@ -38,9 +56,7 @@ def launch(provider: str, args: list[str], account: str | None = None, cwd: str 
         try:
             os.chdir(cwd)
         except OSError as error:
-            raise Refusal(
-                f"cannot enter {cwd}, where the session ran: {error.strerror}. Make that directory again."
-            ) from None
+            raise Refusal(f"cannot enter {cwd}, where the session ran: {error.strerror}. Make it again.") from None
         os.environ["PWD"] = cwd
     if account:
         os.environ["TURNOUT_ACCOUNT"] = f"{provider}:{account}"

@@ -34,10 +34,10 @@ def with_members(registry: Registry, name: str, accounts: list[Account], keep: b
     members = {provider: list(listed) if keep else [] for provider, listed in pool.members.items()}
     for account in accounts:
         if (other := registry.pools.get(account.key)) and other.name != pool.name:
-            raise Refusal(
-                f"{account.name} is in pool {other.name}. Take it out first, with: ctl pool {quote(other.name)} NAME..."
-            )
-        if fold(account.name) not in map(fold, listed := members.setdefault(account.provider, [])):
+            remedy = f"Take it out first, with: ctl pool {quote(other.name)} NAME..."
+            raise Refusal(f"{account.name} is in pool {other.name}. {remedy}")
+        listed = members.setdefault(account.provider, [])
+        if fold(account.name) not in map(fold, listed):
             listed.append(account.name)
     return replace(pool, members={provider: tuple(listed) for provider, listed in members.items()})
 
@@ -45,16 +45,13 @@ def with_members(registry: Registry, name: str, accounts: list[Account], keep: b
 def differences(registry: Registry, pool: Pool) -> Iterator[str]:
     for provider in pool.members:
         members = registry.members(pool, provider)
-        who = {account.name: logins.identity(registry, account) for account in members}
-        if len({each.login.partition("/")[2] for each in who.values() if each.login}) > 1:
-            listed = ", ".join(f"{name}: {each.organization or each.email}" for name, each in who.items() if each.login)
+        known = {account: who for account, who in logins.identities(registry, members).items() if who.login}
+        if len({who.organization_id for who in known.values()}) > 1:
+            listed = ", ".join(f"{account.name}: {who.organization or who.email}" for account, who in known.items())
             yield f"Its {PROVIDERS[provider].label} conversations will cross between organisations ({listed})."
-        for index, other in enumerate(members[1:], 1):
-            if twins := [
-                each.name
-                for each in members[:index]
-                if who[each.name].login and who[each.name].login == who[other.name].login
-            ]:
-                yield f"{other.name} and {twins[0]} are one login, so neither can stand in for the other."
+        for account, twins in logins.twins(known).items():
+            if twins and min(twins) < account.name:  # Once for a pair.
+                yield f"{account.name} and {min(twins)} are one login, so neither can stand in for the other."
+        for other in members[1:]:
             if unlike := sharing.unlike(members[0], other):
-                yield f"{provider}:{other.name} differs from {members[0].name} in: {', '.join(unlike)}. See: ctl sync"
+                yield f"{other.full_name} differs from {members[0].name} in: {', '.join(unlike)}. See: ctl sync"

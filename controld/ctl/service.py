@@ -4,6 +4,7 @@ import os
 import plistlib
 import subprocess
 import sys
+from typing import NamedTuple
 
 from controld.ctl import link, show
 from controld.store import files
@@ -27,62 +28,66 @@ WantedBy=default.target
 """
 
 
+class Service(NamedTuple):
+    path: str
+    content: bytes
+    start: list[list[str]]
+    stop: list[str]
+
+
 def unit_word(word: str) -> str:
     for special, escaped in ("\\", "\\\\"), ('"', '\\"'), ("\n", "\\n"), ("%", "%%"), ("$", "$$"):
         word = word.replace(special, escaped)
     return f'"{word}"'
 
 
-def definition(places: Places, platform: str) -> tuple[str, bytes, list[list[str]], list[list[str]]]:
-    """The file, its content, and the commands that start and stop the service."""
-    command = [*spawn.command(places), "--replace"]
-    if platform == "darwin":
-        path, domain = f"{places['home']}/Library/LaunchAgents/{AGENT}.plist", f"gui/{os.getuid()}"
-        agent = {"Label": AGENT, "ProgramArguments": command, "RunAtLoad": True, "AbandonProcessGroup": True}
-        content = plistlib.dumps(agent | {"KeepAlive": {"SuccessfulExit": False}})
-        return (
-            path,
-            content,
-            [["launchctl", "bootstrap", domain, path]],
-            [["launchctl", "bootout", f"{domain}/{AGENT}"]],
-        )
-    folder = os.environ.get("XDG_CONFIG_HOME") or f"{places['home']}/.config"
+def systemd_unit(command: list[str], home: str) -> Service:
+    folder = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
     # Through env, since systemd refuses some characters in the path of the program itself.
-    content = os.fsencode(UNIT_TEXT.format(command=" ".join(["/usr/bin/env", *map(unit_word, command)])))
+    text = UNIT_TEXT.format(command=" ".join(["/usr/bin/env", *map(unit_word, command)]))
     systemctl = ["systemctl", "--user"]
-    starting = [[*systemctl, "daemon-reload"], [*systemctl, "enable", UNIT], [*systemctl, "restart", UNIT]]
-    return f"{folder}/systemd/user/{UNIT}", content, starting, [[*systemctl, "disable", "--now", UNIT]]
+    start = [[*systemctl, "daemon-reload"], [*systemctl, "enable", UNIT], [*systemctl, "restart", UNIT]]
+    return Service(f"{folder}/systemd/user/{UNIT}", os.fsencode(text), start, [*systemctl, "disable", "--now", UNIT])
 
 
-def succeed(commands: list[list[str]]) -> bool:
+def launchd_agent(command: list[str], home: str) -> Service:
+    path, domain = f"{home}/Library/LaunchAgents/{AGENT}.plist", f"gui/{os.getuid()}"
+    agent = {"Label": AGENT, "ProgramArguments": command, "RunAtLoad": True, "AbandonProcessGroup": True}
+    content = plistlib.dumps(agent | {"KeepAlive": {"SuccessfulExit": False}})
+    start = [["launchctl", "bootstrap", domain, path]]
+    return Service(path, content, start, ["launchctl", "bootout", f"{domain}/{AGENT}"])
+
+
+def definition(places: Places, platform: str) -> Service:
+    describe = launchd_agent if platform == "darwin" else systemd_unit
+    return describe([*spawn.command(places), "--replace"], places["home"])
+
+
+def succeeds(command: list[str]) -> bool:
     try:
-        return all(
-            subprocess.run(command, capture_output=True, timeout=30, check=False).returncode == 0
-            for command in commands
-        )
+        return subprocess.run(command, capture_output=True, timeout=30, check=False).returncode == 0
     except (OSError, subprocess.TimeoutExpired):
         return False
 
 
 def install() -> None:
-    path, content, starting, stopping = definition(link.places(), sys.platform)
-    if os.path.exists(path):
-        succeed(stopping)
-    files.write(path, content, 0o644)
-    show.line(f"Wrote {tilde(path)}")
-    by_hand = " && ".join(" ".join(map(quote, command)) for command in starting)
-    show.line(
-        "The service is running."
-        if succeed(starting)
-        else f"It could not be started from here. In a login session, run: {by_hand}"
-    )
+    service = definition(link.places(), sys.platform)
+    if os.path.exists(service.path):
+        succeeds(service.stop)
+    files.write(service.path, service.content, 0o644)
+    show.line(f"Wrote {tilde(service.path)}")
+    if all(map(succeeds, service.start)):
+        show.line("The service is running.")
+    else:
+        by_hand = " && ".join(" ".join(map(quote, command)) for command in service.start)
+        show.line(f"It could not be started from here. In a login session, run: {by_hand}")
 
 
 def uninstall() -> None:
-    path, _, _, stopping = definition(link.places(), sys.platform)
-    if not os.path.exists(path):
+    service = definition(link.places(), sys.platform)
+    if not os.path.exists(service.path):
         show.line("No service is installed.")
         return
-    succeed(stopping)
-    os.unlink(path)
-    show.line(f"Removed {tilde(path)}")
+    succeeds(service.stop)
+    os.unlink(service.path)
+    show.line(f"Removed {tilde(service.path)}")

@@ -4,7 +4,7 @@ import argparse
 from typing import cast, get_args
 
 from controld.accounts.sharing import Step
-from controld.ctl import show
+from controld.ctl import options, show
 from controld.model import Account, ShareItem
 
 
@@ -17,7 +17,7 @@ def items(text: str) -> tuple[ShareItem, ...]:
 
 def with_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--share", type=items, metavar="ITEM,...", help="setup, settings, history")
-    show.with_account(parser, "--from", dest="source", help="the account to share with (default: main)")
+    options.with_account(parser, "--from", dest="source", help="the account to share with (default: main)")
 
 
 def tell(account: Account, steps: list[Step], done: bool = True) -> None:
@@ -28,4 +28,4 @@ def tell(account: Account, steps: list[Step], done: bool = True) -> None:
         "missing": "{} cannot be linked. Add it with: {}",
     }
     for step in steps:
-        show.line(f"{account.provider}:{account.name}: " + verbs[step.action].format(step.what, step.detail))
+        show.line(f"{account.full_name}: " + verbs[step.action].format(step.what, step.detail))

@@ -1,6 +1,7 @@
 """The lines that put the shims first on PATH, and the shell files that load them."""
 
 import contextlib
+import errno
 import os
 import re
 import shlex
@@ -54,12 +55,8 @@ def script_of(shell: str, data: str) -> str:
 
 def loading(shell: str, data: str) -> bytes:
     script = quoted(shell, script_of(shell, data))
-    line = (
-        f"if test -f {script}; source {script}; end\n"
-        if shell == "fish"
-        else f"if [ -f {script} ]; then . {script}; fi\n"
-    )
-    return BEGIN + os.fsencode(line) + END
+    line = "if test -f {0}; source {0}; end\n" if shell == "fish" else "if [ -f {0} ]; then . {0}; fi\n"
+    return BEGIN + os.fsencode(line.format(script)) + END
 
 
 def startup_files(home: str) -> dict[str, str]:
@@ -71,16 +68,15 @@ def startup_files(home: str) -> dict[str, str]:
         "zsh": [f"{zsh}/.zshenv", f"{zsh}/.zshrc", f"{zsh}/.zlogin"],
         "fish": [f"{xdg}/fish/config.fish"],
     }
-    return {
-        path: shell for shell, paths in known.items() if shell == own_shell() or shutil.which(shell) for path in paths
-    }
+    installed = [shell for shell in SHELLS if shell == own_shell() or shutil.which(shell)]
+    return {path: shell for shell in installed for path in known[shell]}
 
 
 def save(path: str, data: bytes) -> None:
     if not os.path.exists(path):
         files.write(path, data, 0o644)
     elif not os.access(path, os.W_OK):
-        raise PermissionError(13, "Permission denied", path)
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
     elif os.stat(path).st_nlink == 1:
         files.write(path, data)
     else:  # A new file would part it from its other hard links.

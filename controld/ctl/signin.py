@@ -11,18 +11,13 @@ from controld.accounts.registry import Registry
 from controld.ctl import changes, link, show
 from controld.model import Account
 from controld.providers import PROVIDERS
-from controld.store.records import Seen
 from controld.words import quote
 from shim import Refusal
 
 
-def spelt(account: Account) -> str:
-    return quote(f"{account.provider}:{account.name}")
-
-
 def ask_cli(registry: Registry, account: Account) -> bool | None:
     """Whether it is signed in, by the CLI's own word."""
-    link.ask("usage", account=f"{account.provider}:{account.name}", refresh=True)
+    link.ask("usage", account=account.full_name, refresh=True)
     return logins.standing(registry.refresh(), account).signed_in
 
 
@@ -30,12 +25,12 @@ def ask_cli(registry: Registry, account: Account) -> bool | None:
 def in_progress(registry: Registry, account: Account) -> Iterator[None]:
     """Meanwhile the account is neither probed nor fallen back to. The mark ends with this process."""
     with registry.memory.change() as memory:
-        memory.dirs.setdefault(account.key, Seen()).signing_in = os.getpid(), system.birth(os.getpid())
+        memory.of(account).signing_in = os.getpid(), system.birth(os.getpid())
     try:
         yield
     finally:
         with registry.memory.change() as memory:
-            seen = memory.dirs.setdefault(account.key, Seen())
+            seen = memory.of(account)
             seen.signing_in, seen.signed_in, seen.identity, seen.checked_at = None, None, None, 0
 
 
@@ -43,21 +38,20 @@ def announce(registry: Registry, account: Account) -> None:
     who = logins.identity(registry, account)
     plan = f" ({who.plan})" if who.plan else ""
     show.line(f"{changes.label(account)} is signed in" + (f" as {logins.describe(who)}{plan}." if who.email else "."))
-    for other in registry.accounts[account.provider].values():
-        if other.key != account.key and who.login and logins.identity(registry, other).login == who.login:
-            show.line(f"{other.name} holds the same login, so the two have the same limits.")
+    for twin in logins.twins(logins.identities(registry, registry.of(account.provider))).get(account, ()):
+        show.line(f"{twin} holds the same login, so the two have the same limits.")
 
 
 def sign_in(registry: Registry, account: Account, device: bool) -> None:
     provider = PROVIDERS[account.provider]
-    command, env = commands.official(registry, account, os.environ)
+    cli = commands.official(registry, account, os.environ)
     os.makedirs(account.dir, 0o700, exist_ok=True)
-    unfinished = f"Finish it with: ctl login {spelt(account)}, or give it up with: ctl remove {spelt(account)}"
+    unfinished = f"Finish it with: {logins.remedy(account)}, or give it up with: ctl remove {quote(account.full_name)}"
     show.line(f"Signing in to {changes.label(account)}.")
     sys.stdout.flush()
     with in_progress(registry, account):
         try:
-            status = provider.profile.sign_in(command, env, device)
+            status = provider.profile.sign_in(cli.argv, cli.env, device)
         except KeyboardInterrupt:
             status = -1
     if status or ask_cli(registry, account) is False:
@@ -67,6 +61,7 @@ def sign_in(registry: Registry, account: Account, device: bool) -> None:
     announce(registry, account)
     if before and before.login and before.login != logins.identity(registry, account).login:
         show.line(f"That is another login than before ({logins.describe(before)}).")
+    offer_first_run(account)
 
 
 def offer_first_run(account: Account) -> None:

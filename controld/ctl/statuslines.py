@@ -46,7 +46,7 @@ def install(registry: Registry, provider: Provider, accounts: list[Account]) -> 
 
 
 def uninstall(registry: Registry, provider: Provider) -> None:
-    for account in registry.accounts[provider.name].values():
+    for account in registry.of(provider.name):
         there, own = parts(registry.places, provider, account)
         if there:
             put(provider, account, own, "Restored")

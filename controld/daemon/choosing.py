@@ -15,7 +15,6 @@ from controld.providers import PROVIDERS
 from controld.providers.interface import Provider
 from controld.rules import names, selection
 from controld.rules.selection import Choice, Facts, Rule
-from controld.words import fold
 from shim import Refusal
 
 
@@ -39,25 +38,17 @@ def parent_account(core: Core, provider: str, lineage: Lineage) -> Account | Non
     registry, key = core.registry, lineage.accounts.get(lineage.provider)
     if lineage.provider == provider and key and key not in registry.by_key:
         raise Refusal("the account of the launch that started this one is gone. Name another with TURNOUT_ACCOUNT.")
-    namesake = registry.accounts[provider].get(fold(registry.name_of(key) or ""))
+    namesake = registry.named(provider, registry.name_of(key) or "")
     return namesake or registry.by_key.get(lineage.accounts.get(provider, ""))
 
 
-def caller_choice(
-    core: Core, provider: Provider, env: Mapping[str, str], cwd: str | None, lineage: Lineage
-) -> tuple[str | None, Account | None]:
-    """The variable by which the caller chose a dir, and the account there."""
-    registry, value = core.registry, env.get(provider.variable)
-    if value and value not in (lineage.values.get(provider.name), registry.install.value.standard.get(provider.name)):
-        real = os.path.realpath(os.path.join(cwd or "/", value))
-        account = registry.by_key.get(f"{provider.name}:{real}")
-        if not account and discovery.is_own(provider, real, registry.home):
-            account = Account(provider.name, "", real, real, value)
-            account = replace(
-                account, name=names.unused(discovery.wishes(provider, account), registry.accounts[provider.name])
-            )
-        return provider.variable, account
-    return None, None
+def account_in(core: Core, provider: Provider, value: str, cwd: str | None) -> Account | None:
+    """The account in a dir that the caller chose, which need not be listed yet."""
+    registry, real = core.registry, os.path.realpath(os.path.join(cwd or "/", value))
+    account = Account(provider.name, "", real, real, value)
+    if account.key in registry.by_key or not discovery.is_own(provider, real, registry.home):
+        return registry.by_key.get(account.key)
+    return replace(account, name=names.unused(discovery.wishes(provider, account), registry.accounts[provider.name]))
 
 
 def in_other_home(core: Core, env: Mapping[str, str]) -> bool:
@@ -68,10 +59,9 @@ def in_other_home(core: Core, env: Mapping[str, str]) -> bool:
 def soft_default(core: Core, provider: str, env: Mapping[str, str]) -> Rule | None:
     if text := env.get("TURNOUT_DEFAULT", "").strip():
         meant, name = names.split(text, PROVIDERS)
-        if meant in (None, provider) and fold(name) in core.registry.accounts[provider]:
-            return Rule(Binding({provider: name}), "the default by TURNOUT_DEFAULT")
-        # It stands in only where the provider has that account. One that nobody has is a slip.
-        if not any(fold(name) in accounts for accounts in core.registry.accounts.values()):
+        holders = [each for each in PROVIDERS if core.registry.named(each, name)]
+        # It stands in only where the provider has that account. One that nobody has is a slip, and gets refused.
+        if not holders or (provider in holders and meant in (None, provider)):
             return Rule(Binding({provider: name}), "the default by TURNOUT_DEFAULT")
     binding = core.registry.memory.value.tmux.get(env.get("TMUX", ""))
     return Rule(binding, "this tmux session's default") if binding and provider in binding.accounts else None
@@ -80,11 +70,12 @@ def soft_default(core: Core, provider: str, env: Mapping[str, str]) -> Rule | No
 def gather(
     core: Core, provider: Provider, env: Mapping[str, str], cwd: str | None, lineage: Lineage, at: str | None
 ) -> Facts:
+    """`at`: the directory that the launch works in, where that is not its own `cwd`."""
     registry = core.registry
     meant, named = names.split(env.get("TURNOUT_ACCOUNT", ""), PROVIDERS)
     named = named if meant in (None, provider.name) else ""
-    variable, chosen = caller_choice(core, provider, env, cwd, lineage)
-    if at is None and registry.config.bindings and not named and not variable:
+    value = registry.chosen_dir(provider, env)
+    if at is None and registry.config.bindings and not named and not value:
         raise Refusal("the working directory is gone, so its binding is unknown. Change to one that exists.")
     default = registry.config.defaults.get(provider.name)
     return Facts(
@@ -93,10 +84,10 @@ def gather(
         registry.accounts[provider.name],
         registry.config.pools,
         named or None,
-        variable,
-        chosen,
+        provider.variable if value else None,
+        account_in(core, provider, value, cwd) if value else None,
         binding=registry.bindings.nearest(at, provider.name) if at else None,
-        parent=None if named or variable else parent_account(core, provider.name, lineage),
+        parent=None if named or value else parent_account(core, provider.name, lineage),
         parent_chosen=lineage.chosen,
         soft_default=soft_default(core, provider.name, env),
         default=Rule(default, f"the {provider.label} default") if default else None,
@@ -104,7 +95,7 @@ def gather(
 
 
 def with_session(core: Core, facts: Facts, call: Call, cwd: str | None, always: bool) -> tuple[Facts, bool]:
-    """`always`: the session's id is needed even with one account."""
+    """Also says whether the call must be rewritten to name it. `always`: its id is needed even with one account."""
     copy, rewrite = None, False
     several = core.registry.several(facts.provider)
     if call.session and several and (held := sessions.holders(core, facts.provider, call.session)):
@@ -114,15 +105,14 @@ def with_session(core: Core, facts: Facts, call: Call, cwd: str | None, always: 
             copy = None  # An alias works as it always did, unless it would open a stale copy.
     elif call.latest and (several or always):
         first = next(selection.candidates(facts))
-        if first.account and (
-            found := sessions.newest(core, first.account, call, cwd, first.chosen or bool(selection.select(facts).only))
-        ):
+        alone = first.chosen or bool(selection.select(facts).only)
+        if first.account and (found := sessions.newest(core, first.account, call, cwd, alone)):
             copy, rewrite = found[0], found[1] or always
             if copy.account == first.account:
                 return replace(facts, session=copy.session), rewrite
-    return replace(
-        facts, session=copy.session if copy else call.session, session_account=copy and copy.account
-    ), rewrite
+    if not copy:
+        return replace(facts, session=call.session), rewrite
+    return replace(facts, session=copy.session, session_account=copy.account), rewrite
 
 
 def decide(
@@ -133,11 +123,7 @@ def decide(
     if call.session or call.latest:
         facts, rewrite = with_session(core, facts, call, cwd, guarded)
     choice = selection.select(facts)
-    bound = bool(
-        facts.binding
-        and choice.account
-        and fold(facts.binding.binding.accounts.get(provider.name, "")) == fold(choice.account.name)
-    )
+    bound = bool(facts.binding and choice.account and facts.binding.binding.names(choice.account))
     if choice.account and choice.account.value is None and choice.origin != "environment" and in_other_home(core, env):
         # With its variable unset, the CLI would open the dir in that other home.
         if choice.origin != "standard" or choice.only or env.get(provider.variable):

@@ -20,7 +20,7 @@ def next_beat() -> float:
 
 def eager(core: Core, launch: Launch, now: float) -> bool:
     receipt = launch.receipt
-    if receipt.kind != "terminal" or not receipt.wrapped or "dialog" in launch.told:
+    if not receipt.wrapped or receipt.kind != "terminal" or "dialog" in launch.told:
         return False
     if switcher.under_way(launch):
         return not (launch.switch and launch.switch.step == "checked") or now - launch.stirred_at < 2
@@ -33,7 +33,7 @@ def act(core: Core, launches: list[Launch]) -> None:
         for launch in launches:
             launch.news = True
     for launch in launches:
-        if launch.receipt.pool and launch.receipt.kind == "terminal" and launch.news:
+        if launch.news and launch.receipt.pool and launch.receipt.kind == "terminal":
             core.refresh()
             offers.react(core, launch)
         launch.news = False
@@ -49,15 +49,18 @@ async def follow(core: Core) -> None:
         try:
             if began >= everyone_at:
                 thorough = began >= thorough_at
-                everyone_at, thorough_at = began + STEADY, began + THOROUGH if thorough else thorough_at
+                everyone_at = began + STEADY
+                if thorough:
+                    thorough_at = began + THOROUGH
                 tracker.scan(core)
                 launches = list(core.launches.values())
                 await tracker.each(core, launches, thorough)
             else:
-                await tracker.each(core, launches := few, False)
+                launches = few
+                await tracker.each(core, launches, False)
             act(core, [launch for launch in launches if core.launches.get(launch.receipt.id) is launch])
             now = time.time()
-            few = [launch for launch in core.launches.values() if launch.receipt.wrapped and eager(core, launch, now)]
+            few = [launch for launch in core.launches.values() if eager(core, launch, now)]
         except Exception:
             logging.exception("following launches")
         if core.launches:

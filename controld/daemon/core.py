@@ -36,22 +36,31 @@ class Launch:
     look_at: float = 0  # When to try confirming it again.
     live: Live = dataclasses.field(default_factory=Live)
     watched: dict[str, system.Stamp | None] = dataclasses.field(default_factory=dict)  # While these stay, it rests.
-    signs: list[object] = dataclasses.field(default_factory=list)
-    unsettled_until: float = 0
-    stirred_at: float = 0
+    signs: list[object] = dataclasses.field(default_factory=list)  # The stamps at which `live` was read.
+    unsettled_until: float = 0  # Until then its CLI may still be opening its files.
+    stirred_at: float = 0  # Its last sign of life.
     followed: tuple[str, int, int] | None = None  # The transcript: path, inode and offset.
     harvested: bool = False
     shown: tuple[Window, ...] | None = None  # What its status line last reported.
     offer: tuple[str, int] | None = None  # The target's key, and the reset that it was made for.
-    told: set[str] = dataclasses.field(default_factory=set)
+    told: set[str] = dataclasses.field(default_factory=set)  # What must happen only once in this attempt.
     news: bool = False  # Something changed that may call for an offer or a switch.
-    deciding: bool = False
-    held_at: float = 0
-    outcome: str | None = None
+    deciding: bool = False  # Some task is working out its next step.
+    held_at: float = 0  # When a successor was first seen to hold its session.
+    outcome: str | None = None  # Why its switch was called off.
 
     @property
     def provider(self) -> Provider:
         return PROVIDERS[self.receipt.provider]
+
+    @property
+    def model(self) -> str | None:
+        return self.progress.model or self.receipt.model
+
+    def first_time(self, topic: str) -> bool:
+        new = topic not in self.told
+        self.told.add(topic)
+        return new
 
     @property
     def activity(self) -> Activity | None:
@@ -69,17 +78,15 @@ class Trial:
     at: float | None = None
     failures: int = 0
     error: str | None = None
-    running: trio.Event | None = None
+    answered: trio.Event | None = None  # Of the one that is running, whose CLI ends some time after its answer.
+    ended: trio.Event = dataclasses.field(default_factory=trio.Event)
 
 
 class Core:
     def __init__(self, places: Places, nursery: trio.Nursery | None, resident: bool) -> None:
         self.places, self.nursery, self.resident = places, nursery, resident
-        self.registry, self.receipts, self.history = (
-            Registry(places),
-            Receipts(places["state"]),
-            History(places["state"]),
-        )
+        self.registry = Registry(places)
+        self.receipts, self.history = Receipts(places["state"]), History(places["state"])
         self.started_at = time.time()
         self.launches: dict[str, Launch] = {}
         self.receipts_stamp: system.Stamp | None = None
@@ -90,7 +97,7 @@ class Core:
         self.index: dict[str, Indexed] | None = None
         # For the probes. The environment is that of the latest caller, and is held in memory only.
         self.trials: dict[str, Trial] = {}
-        self.probe_slots = trio.CapacityLimiter(2)
+        self.probe_slots, self.probes_ended = trio.CapacityLimiter(2), 0
         self.probe_env: dict[str, str] | None = None
         self.used_at = dict.fromkeys(PROVIDERS, 0.0)
         self.watched_at = 0.0
@@ -117,30 +124,25 @@ class Core:
         # Transcripts round their times down to the millisecond.
         return Launch(receipt, account, Progress(receipt.at - 0.001), receipt.switch, stirred_at=receipt.at)
 
-    def emit(
-        self,
-        kind: str,
-        receipt: Receipt,
-        reason: str | None,
-        to: str | None = None,
-        once: str | None = None,
-        at: float | None = None,
-    ) -> bool:
-        name = self.registry.name_of(receipt.key) or receipt.account
-        return self.publish(
-            Event(at or time.time(), kind, receipt.id, receipt.provider, name, to, reason, receipt.cwd), once
-        )
+    def name_of(self, receipt: Receipt) -> str | None:
+        """Its account may have been renamed since."""
+        return self.registry.name_of(receipt.key) or receipt.account
 
-    def publish(self, event: Event, once: str | None = None) -> bool:
+    def event(self, kind: str, receipt: Receipt, reason: str | None, to: str | None = None) -> Event:
+        return Event(time.time(), kind, receipt.id, receipt.provider, self.name_of(receipt), to, reason, receipt.cwd)
+
+    def emit(self, kind: str, receipt: Receipt, reason: str, to: str | None = None, once: str | None = None) -> None:
+        self.publish(self.event(kind, receipt, reason, to), once)
+
+    def publish(self, event: Event, once: str | None = None) -> None:
         if not self.history.add(event, once):
-            return False
+            return
         for listener in list(self.listeners):
             try:
                 listener.send_nowait(event)
             except trio.WouldBlock:  # It has stopped reading. Hanging up tells it that it missed something.
                 self.listeners.discard(listener)
                 listener.close()
-        return True
 
     def login(self, account: Account) -> str:
         """Limits belong to a login, so two dirs on one login share their figures."""
@@ -148,17 +150,21 @@ class Core:
         return f"{account.provider}:{login}" if login else account.key
 
     def usage(self, account: Account) -> Usage:
-        if (login := self.login(account)) not in self.usages:
+        return self.usage_of(self.login(account))
+
+    def usage_of(self, login: str) -> Usage:
+        if login not in self.usages:
             self.usages[login] = self.history.usage(login)
         return self.usages[login]
 
     def record(self, account: Account, readings: list[Reading]) -> None:
-        before = usage = self.usage(account)
+        login = self.login(account)
+        before = usage = self.usage_of(login)
         for reading in readings:
             usage = limits.merge(usage, reading, time.time())
         if usage != before:
-            self.usages[self.login(account)] = usage
-            self.history.keep_usage(self.login(account), usage)
+            self.usages[login] = usage
+            self.history.keep_usage(login, usage)
             self.usage_changed = True
 
     def member(self, account: Account, cwd: str | None = None, ask_trust: bool = False) -> Member:

@@ -5,7 +5,7 @@ import time
 from msgspec.structs import replace
 
 from controld import protocol
-from controld.daemon import monitor, moves, plans, tracker, waiting
+from controld.daemon import monitor, moves, plans, refusals, tracker, waiting
 from controld.daemon.core import Core, Launch
 from controld.model import Account, Switch
 from controld.protocol import Reply
@@ -21,11 +21,7 @@ async def cut_short(core: Core, launch: Launch, account: Account) -> bool:
     """Only proof moves a run. Where the CLI spoke of a limit and gave no figures, a probe decides."""
     if launch.progress.failure != "limit":
         return False
-    usage = core.usage(account)
-    if any(
-        w.binding and (w.used_percent or 0) >= 100 and w.resets_at and w.at >= launch.progress.since
-        for w in usage.windows
-    ):
+    if any(limits.full(window) and window.at >= launch.progress.since for window in core.usage(account).windows):
         return True
     await monitor.refresh(core, [account], waiting.FRESH)
     return limits.spent(core.usage(account), time.time())[0]
@@ -37,11 +33,11 @@ async def turned_down(core: Core, launch: Launch, account: Account, switch: Swit
     source = core.registry.by_key.get(switch.source)
     if not source or progress.answered or (progress.started and progress.failure != "rejected"):
         return None
-    policy = None if progress.started else await moves.refusal(core, account)
-    reason = policy or progress.reason or f"{launch.provider.label} did not resume the session there"
-    once = f"refusal:{account.key}" if policy else f"refusal:{account.key}:{session}" if progress.started else None
-    if once:
-        core.emit("refusal", receipt, reason, once=once)
+    reason = progress.reason or f"{launch.provider.label} did not resume the session there"
+    if progress.started:
+        refusals.note(core, receipt, session, reason)
+    else:
+        reason = await refusals.explain(core, receipt, account) or reason
     core.emit("rollback", receipt, reason, source.name)
     await moves.undo(core, source, account, session)
     return plans.leave(None, f"{account.name} refused the session, which stays on {source.name}: {reason}")
@@ -78,11 +74,7 @@ async def go_on(core: Core, request: protocol.Next, launch: Launch, account: Acc
             plan = plans.resume(core, request, launch, successor, True, [*say, f"resuming on {target.name}: {reason}"])
             core.emit("switch", receipt, reason, target.name, f"switch:{receipt.id}:{receipt.attempt}")
             return plan
-    if (
-        receipt.deadline
-        and now + RETRY < receipt.deadline
-        and not failover.trouble(core.member(account), None, None, now)
-    ):
+    if now + RETRY < (receipt.deadline or 0) and not failover.trouble(core.member(account), None, None, now):
         return plans.sleep(core, request, plans.next_attempt(receipt), now + RETRY, say)
     command = " ".join(map(quote, [receipt.provider, *launch.provider.arguments.resume(session, CONTINUE)]))
     plan = waiting.no_room(core, request, plans.next_attempt(receipt), reach, command)

@@ -6,10 +6,10 @@ import time
 import trio
 
 from controld import protocol
-from controld.daemon import choosing, moves, sessions, tracker
+from controld.daemon import choosing, moves, refusals, sessions, tracker
 from controld.daemon.core import Core
 from controld.daemon.sessions import Copy
-from controld.model import Event, Summary
+from controld.model import Account, Event, Summary
 from controld.protocol import Reply
 from controld.providers import PROVIDERS, reading
 from controld.rules import failover, names
@@ -66,18 +66,20 @@ def opening(copy: Copy, about: Summary) -> Reply:
 def recent_text(copy: Copy) -> str:
     with open(copy.path, "rb") as file:
         file.seek(max(0, copy.size - HANDOFF_TAIL))
-        said = [
-            f"## {who}\n\n{words}\n\n"
-            for who, words in filter(None, map(PROVIDERS[copy.account.provider].transcript.said, file))
-        ]
-    return "".join(said)[-HANDOFF_TEXT:]
+        said = filter(None, map(PROVIDERS[copy.account.provider].transcript.said, file))
+        return "".join(f"## {who}\n\n{words}\n\n" for who, words in said)[-HANDOFF_TEXT:]
+
+
+def publish(core: Core, kind: str, copy: Copy, about: Summary, target: Account) -> None:
+    reason = f"session {copy.session}"
+    core.publish(Event(time.time(), kind, None, target.provider, copy.account.name, target.name, reason, about.cwd))
 
 
 async def handoff(core: Core, request: protocol.Session, copy: Copy, about: Summary) -> Reply:
     options = core.registry.resolve(request.account) if request.account else [copy.account]
     target = next((account for account in options if account.provider == copy.account.provider), options[0])
     choosing.permit(core, target, about.cwd or request.cwd, request.env)
-    if target.key != copy.account.key and (reason := await moves.refused_before(core, target, copy.session)):
+    if target.key != copy.account.key and (reason := await refusals.standing(core, target, copy.session)):
         raise Refusal(f"{target.name} refused this conversation, and a hand-off is no way past that: {reason}")
     if not (text := await trio.to_thread.run_sync(recent_text, copy)):
         raise Refusal(f"session {copy.session} has no text to hand over.")
@@ -87,18 +89,7 @@ async def handoff(core: Core, request: protocol.Session, copy: Copy, about: Summ
             files.remove(f"{folder}/{name}")
     path = f"{folder}/{copy.session}.md"
     files.write(path, f"# The end of session {copy.session}\n\n{text}".encode(errors="replace"), 0o600)
-    core.publish(
-        Event(
-            time.time(),
-            "handoff",
-            None,
-            target.provider,
-            copy.account.name,
-            target.name,
-            f"session {copy.session}",
-            about.cwd,
-        )
-    )
+    publish(core, "handoff", copy, about, target)
     args = PROVIDERS[target.provider].arguments.briefed(path)
     return opening(copy, about) | {"provider": target.provider, "account": target.name, "args": args, "file": path}
 
@@ -107,6 +98,14 @@ async def one(core: Core, request: protocol.Session) -> Reply:
     tracker.survey(core)
     copy, about = await sessions.resolve(core, request.session, choosing.directory(request.cwd, request.env))
     return await handoff(core, request, copy, about) if request.handoff else opening(copy, about)
+
+
+def is_open(core: Core, account: Account, session: str) -> bool:
+    kept = PROVIDERS[account.provider].sessions
+    if not kept.running(account, session):
+        return False
+    launches = (launch for launch in core.launches.values() if launch.receipt.key == account.key)
+    return any(launch.live.session == session for launch in launches) or not kept.lingers(account, session)
 
 
 async def move(core: Core, request: protocol.Move) -> Reply:
@@ -120,26 +119,20 @@ async def move(core: Core, request: protocol.Move) -> Reply:
     trouble = failover.trouble(core.member(target), None, None, time.time())
     if trouble and trouble.kind == "fault":
         raise Refusal(trouble.text)
-    if reason := await moves.refused_before(core, target, session):
+    if reason := await refusals.standing(core, target, session):
         raise Refusal(f"{provider.label} refuses this session on {target.name}: {reason}")
-    open_here = any(
-        launch.live.session == session and launch.receipt.key == source.key for launch in core.launches.values()
-    )
-    running = provider.sessions.running(source, session) and (
-        open_here or not provider.sessions.lingers(source, session)
-    )
+    running = is_open(core, source, session)
     if running and not request.while_running:
         raise Refusal(
             f"session {session} is running on {source.name}. Quit it first, use ctl switch, "
             "or copy it as it is now with --while-running."
         )
-    asides = await moves.move(
-        core, source, target, session, "replace" if request.replace else "keep" if request.keep else "refuse"
-    )
-    core.publish(
-        Event(time.time(), "move", None, provider.name, source.name, target.name, f"session {session}", about.cwd)
-    )
+    conflict: moves.Conflict = "replace" if request.replace else "keep" if request.keep else "refuse"
+    asides = await moves.move(core, source, target, session, conflict)
+    publish(core, "move", copy, about, target)
     notes = [f"set aside: {tilde(path)}" for path in asides]
-    notes += [f"it is still open on {source.name}, and may go on there by itself: quit it there."] * running
-    notes += [trouble.text] if trouble else []
+    if running:
+        notes.append(f"it is still open on {source.name}, and may go on there by itself: quit it there.")
+    if trouble:
+        notes.append(trouble.text)
     return opening(copy, about) | {"account": target.name, "from": source.name, "notes": notes}

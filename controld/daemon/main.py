@@ -15,7 +15,7 @@ import time
 import trio
 
 from controld import protocol, system
-from controld.daemon import clockwork, routes, tracker
+from controld.daemon import clockwork, moves, routes, tracker
 from controld.daemon.core import Core
 from controld.daemon.server import Server
 from controld.store import files, places
@@ -33,7 +33,7 @@ async def answer_once(core: Core) -> None:
             core.spawn(clockwork.follow, core)
         reply = await routes.answer(core, request)
     except Refusal as refusal:
-        reply = {"error": str(refusal), "status": refusal.status}
+        reply = protocol.refused(refusal)
     sys.stdout.buffer.write(protocol.encode(reply))
     sys.stdout.flush()
     os._exit(0)  # The shim waits for this process, and a probe that still runs is safe without it.
@@ -54,13 +54,9 @@ def once(where: Places) -> None:
         trio.run(in_event_loop)
 
 
-def identity(path: str) -> int | None:
-    return (system.stamp(path) or (0, 0, None))[2]
-
-
 async def serve(where: Places, lock: int, listener: int) -> None:
     address, lock_path = f"{where['state']}/{client.SOCKET}", f"{where['state']}/{spawn.LOCK}"
-    ours = identity(address), os.fstat(lock).st_ino
+    ours = system.inode(address), os.fstat(lock).st_ino
     async with trio.open_nursery() as nursery:
         core = Core(where, nursery, resident=True)
         server = Server(core, listener)
@@ -73,19 +69,21 @@ async def serve(where: Places, lock: int, listener: int) -> None:
         nursery.start_soon(on_signal)
         core.refresh()
         tracker.scan(core)
+        core.spawn(moves.recover, core)
         with contextlib.suppress(OSError):
             os.pwrite(lock, str(os.getpid()).encode(), 0)
         gc.freeze()
         gc.set_threshold(20_000)
         async with trio.open_nursery() as duties:
-            for duty in server.accept, lambda: clockwork.follow(core), lambda: clockwork.watch_limits(core):
-                duties.start_soon(duty)
+            duties.start_soon(server.accept)
+            duties.start_soon(clockwork.follow, core)
+            duties.start_soon(clockwork.watch_limits, core)
             # With its socket or its lock deleted, nobody can find this daemon. The next launch starts another.
-            while not server.stopping.is_set() and (identity(address), identity(lock_path)) == ours:
+            while not server.stopping.is_set() and (system.inode(address), system.inode(lock_path)) == ours:
                 with trio.move_on_at(clockwork.next_beat()):
                     await server.stopping.wait()
             duties.cancel_scope.cancel()
-        if identity(address) == ours[0]:
+        if system.inode(address) == ours[0]:
             files.remove(address)
         os.close(lock)
         with trio.move_on_after(DRAIN):
@@ -107,9 +105,7 @@ def take_over(where: Places, replace: bool) -> tuple[int, int]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        prog="controld", description="turnout's daemon. The shims start it when they need it."
-    )
+    parser = argparse.ArgumentParser("controld", description="turnout's daemon. The shims start it when they need it.")
     parser.add_argument("--version", action="version", version=VERSION)
     parser.add_argument("--once", action="store_true", help="answer one request from stdin, and exit")
     parser.add_argument("--replace", action="store_true", help="take over from a daemon that is running")

@@ -1,7 +1,8 @@
 """When to probe which account."""
 
+import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 
 import trio
 
@@ -11,7 +12,7 @@ from controld.daemon.core import Core, Trial
 from controld.model import Account, Event, Probed, Reading
 from controld.providers import PROVIDERS
 from controld.rules import limits
-from controld.words import clock
+from controld.words import spent_until
 from shim import Refusal
 
 PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -25,6 +26,7 @@ NETWORK = (
 # How to reach the CLI and a keyring. A cron job has none of it, and must not make the daemon forget.
 SESSION = ("PATH", "USER", "LANG", "TMPDIR", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 WATCHING = 15  # Seconds for which a look at the figures counts as watching.
+FIRST_LOOK = 3  # Seconds that a report waits for figures which it lacks altogether.
 STARTING = 5  # Seconds in which a launch may be refreshing the login itself.
 
 
@@ -35,7 +37,14 @@ def heard_from(core: Core, env: Mapping[str, str]) -> None:
 
 
 def trial(core: Core, account: Account) -> Trial:
-    return core.trials.setdefault(account.key, Trial())
+    if account.key not in core.trials:
+        core.trials[account.key] = Trial()
+    return core.trials[account.key]
+
+
+def untried(core: Core, account: Account) -> bool:
+    own = trial(core, account)
+    return own.at is None and own.answered is None
 
 
 def may_probe(core: Core, account: Account) -> bool:
@@ -47,7 +56,8 @@ def may_probe(core: Core, account: Account) -> bool:
 
 def take(core: Core, account: Account, probed: Probed) -> None:
     own, now = trial(core, account), time.time()
-    own.at, own.error, own.failures = now, probed.error, own.failures + 1 if probed.error or not probed.reading else 0
+    own.at, own.error = now, probed.error
+    own.failures = own.failures + 1 if probed.error or not probed.reading else 0
     before, anonymous = core.usage(account), core.login(account) == account.key
     if probed.signed_in is not None or probed.identity:
         logins.note(core.registry, account, probed)
@@ -59,8 +69,24 @@ def take(core: Core, account: Account, probed: Probed) -> None:
         core.record(account, [probed.reading])
         spent, until = limits.spent(core.usage(account), now)
         if spent and not was_spent:
-            reason = f"spent until {clock(until, now)}" if until else "spent"
-            core.publish(Event(now, "limit", None, account.provider, account.name, reason=reason))
+            core.publish(Event(now, "limit", None, account.provider, account.name, reason=spent_until(until, now)))
+
+
+@contextlib.asynccontextmanager
+async def slot(core: Core) -> AsyncIterator[None]:
+    """Waits for as long as the queue moves. Probes that hang keep their slots, since they are never cut off."""
+    while True:
+        ended = core.probes_ended
+        with trio.move_on_after(probes.OVERDUE):
+            await core.probe_slots.acquire()
+            break
+        if core.probes_ended == ended:
+            raise Refusal("other probes hang, and are in its way")
+    try:
+        yield
+    finally:
+        core.probes_ended += 1
+        core.probe_slots.release()
 
 
 async def conduct(core: Core, account: Account, answered: trio.Event) -> None:
@@ -69,7 +95,7 @@ async def conduct(core: Core, account: Account, answered: trio.Event) -> None:
         answered.set()
 
     try:
-        async with core.probe_slots:
+        async with slot(core):
             if may_probe(core, account):
                 await probes.run(core, account, report)
     except BlockingIOError:
@@ -78,22 +104,19 @@ async def conduct(core: Core, account: Account, answered: trio.Event) -> None:
         report(Probed(error=error.strerror if isinstance(error, OSError) else str(error)))
     finally:
         answered.set()
-        trial(core, account).running = None
+        trial(core, account).answered = None
+        trial(core, account).ended.set()
 
 
 async def probe(core: Core, account: Account) -> None:
     """Waits for an answer. One that is on its way serves everyone who asks."""
     own = trial(core, account)
-    if (
-        (last := own.running) is not None and last.is_set() and not own.error
-    ):  # That one has answered, and is on its way out.
-        with trio.move_on_after(1):
-            while own.running is last:
-                await trio.sleep(0.01)
-    if (answered := own.running) is None:
-        answered = own.running = trio.Event()
-        core.spawn(conduct, core, account, answered)
-    await answered.wait()
+    if own.answered is not None and own.answered.is_set() and not own.error:
+        await own.ended.wait()  # That one's answer is from before this question.
+    if own.answered is None:
+        own.answered, own.ended = trio.Event(), trio.Event()
+        core.spawn(conduct, core, account, own.answered)
+    await own.answered.wait()
 
 
 def one_for_each_login(core: Core, accounts: list[Account]) -> list[Account]:
@@ -115,7 +138,7 @@ async def refresh(core: Core, accounts: list[Account], patience: float) -> None:
 
 def due(core: Core, account: Account, now: float) -> bool:
     own, watched, used_at = trial(core, account), 0 <= now - core.watched_at < WATCHING, core.used_at[account.provider]
-    if own.running is not None or limits.backing_off(own.at, own.failures, now):
+    if own.answered is not None or limits.backing_off(own.at, own.failures, now):
         return False
     if (watched or abs(now - used_at) < limits.RECENT) and logins.unchecked(core.registry, account):
         return True

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+from collections.abc import Mapping
 
 import trio
 
@@ -11,6 +12,12 @@ from controld.model import Receipt
 from shim import printable, search
 
 PANE_OPTION = "@turnout_account"
+
+
+def pane(env: Mapping[str, str]) -> tuple[str, str] | None:
+    """The socket of the caller's tmux server, and its pane."""
+    server, name = env.get("TMUX", "").rsplit(",", 2)[0], env.get("TMUX_PANE")
+    return (server, name) if server and name else None
 
 
 async def tmux(core: Core, receipt: Receipt, command: list[str], *words: str) -> None:
@@ -44,6 +51,5 @@ def notify(core: Core, launch: Launch, message: str) -> None:
 
 
 def notify_once(core: Core, launch: Launch, topic: str, message: str) -> None:
-    if topic not in launch.told:
-        launch.told.add(topic)
+    if launch.first_time(topic):
         notify(core, launch, message)

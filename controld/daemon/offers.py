@@ -2,12 +2,12 @@
 
 import time
 
-from controld.daemon import notices, switcher
+from controld.daemon import notices, refusals, switcher
 from controld.daemon.core import Core, Launch
 from controld.model import Account
 from controld.rules import failover
 from controld.rules.failover import Trouble
-from controld.words import clock, quote
+from controld.words import quote
 from shim import Refusal
 
 
@@ -28,9 +28,8 @@ def assess(core: Core, launch: Launch, barred: list[str] | None = None) -> tuple
         return None
     members = core.members(pool, receipt.provider, receipt.cwd, ask_trust=True)
     session = launch.live.session or receipt.session
-    refused = [m.account.key for m in members if core.history.event(f"refusal:{m.account.key}:{session}")]
-    model = launch.progress.model or receipt.model
-    other = failover.replacement(current, members, pool.threshold, model, now, refused + (barred or []))
+    refused = [m.account.key for m in members if session and refusals.noted(core, m.account, session)]
+    other = failover.replacement(current, members, pool.threshold, launch.model, now, refused + (barred or []))
     return trouble, other.account if other else None
 
 
@@ -51,17 +50,13 @@ def offer(core: Core, launch: Launch, trouble: Trouble, target: Account) -> None
     launch.offer = target.key, period(trouble)
     topic = f"offer:{core.login(launch.account)}:{trouble.kind}:{period(trouble)}"
     core.emit("offer", launch.receipt, trouble.text, target.name, topic)
-    notices.notify_once(
-        core, launch, topic, f"{trouble.text}, and there is room on {target.name}. {accepting(launch, target)}"
-    )
+    message = f"{trouble.text}, and there is room on {target.name}. {accepting(launch, target)}"
+    notices.notify_once(core, launch, topic, message)
 
 
 def no_room(core: Core, launch: Launch, trouble: Trouble) -> None:
-    pool, now = core.pool_of(launch.receipt)[0], time.time()
-    reset = pool and failover.earliest_reset(core.members(pool, launch.receipt.provider, None), now)
-    reason = "no account has room" + (
-        f" until {clock(reset[0], now)}, when {reset[1].account.name} resets" if reset else ""
-    )
+    pool = core.pool_of(launch.receipt)[0]
+    reason, _ = failover.no_room(core.members(pool, launch.receipt.provider, None) if pool else [], time.time())
     topic = f"full:{launch.receipt.id}:{period(trouble)}"
     core.emit("no_room", launch.receipt, reason, once=topic)
     notices.notify_once(core, launch, topic, reason)
@@ -78,8 +73,19 @@ async def switch_or_offer(core: Core, launch: Launch, trouble: Trouble, target: 
         launch.deciding = False
 
 
-def react(core: Core, launch: Launch) -> None:
+def onward(core: Core, launch: Launch) -> Account | None:
+    """The account that it may switch to by itself, right now."""
     receipt, progress, now = launch.receipt, launch.progress, time.time()
+    carried_on = receipt.switch is not None and receipt.switch.automatic and receipt.switch.carry_on
+    same_turn = carried_on and not progress.answered and progress.started <= 1
+    found = assess(core, launch, failover.recently_left(receipt.left, now))
+    if found and found[1] and failover.may_switch_itself(receipt.left, same_turn, switcher.background(launch), now):
+        return found[1]
+    return None
+
+
+def react(core: Core, launch: Launch) -> None:
+    receipt, progress = launch.receipt, launch.progress
     if not launch.cli or launch.deciding or switcher.under_way(launch) or not (found := assess(core, launch)):
         return
     trouble, target = found
@@ -94,21 +100,9 @@ def react(core: Core, launch: Launch) -> None:
         if not switcher.at_rest(core, launch):
             return
         launch.told.add(turn)
-        same_turn = bool(
-            receipt.switch
-            and receipt.switch.automatic
-            and receipt.switch.carry_on
-            and not progress.answered
-            and progress.started <= 1
-        )
-        onward = assess(core, launch, failover.recently_left(receipt.left, now))
-        if (
-            onward
-            and onward[1]
-            and failover.may_switch_itself(receipt.left, same_turn, switcher.background(launch), now)
-        ):
+        if successor := onward(core, launch):
             launch.deciding = True
-            core.spawn(switch_or_offer, core, launch, trouble, onward[1])
+            core.spawn(switch_or_offer, core, launch, trouble, successor)
             return
     if not automatic or trouble.kind != "spent" or launch.activity != "busy":
         offer(core, launch, trouble, target)

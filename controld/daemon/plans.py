@@ -21,8 +21,20 @@ ONE_LAUNCH_ONLY = ("TURNOUT_ACCOUNT", "TURNOUT_MODE", "TURNOUT_WAIT")
 
 
 def find_binary(core: Core, request: protocol.Launch, tried: list[str] | None = None) -> str:
-    paths = [request.env.get("PATH", commands.DEFAULT_PATH), core.registry.install.value.path]
+    paths = [request.env.get("PATH", search.DEFAULT_PATH), core.registry.install.value.path]
     return request.binary or search.find(request.provider, paths, request.cwd, tried)
+
+
+def lineage(core: Core, before: Lineage, receipt: Receipt) -> Lineage:
+    """A dir that the caller chose stays a choice for the launches inside this one."""
+    provider, ours = receipt.provider, receipt.origin != "environment" or receipt.switch is not None
+    accounts = {name: key for name, key in before.accounts.items() if name != provider}
+    values = {name: value for name, value in before.values.items() if name != provider}
+    if receipt.key and (ours or receipt.key in core.registry.by_key):
+        accounts[provider] = receipt.key
+    if receipt.value and ours:
+        values[provider] = receipt.value
+    return Lineage(provider, receipt.chosen, accounts, values)
 
 
 def environment(core: Core, request: protocol.Launch, receipt: Receipt) -> dict[str, str | None]:
@@ -33,74 +45,41 @@ def environment(core: Core, request: protocol.Launch, receipt: Receipt) -> dict[
         changes["_"] = receipt.binary
     if receipt.origin == "override":
         return changes
-    before = protocol.lineage(env)
-    lineage = Lineage(provider.name, receipt.chosen, before.accounts, before.values)
-    for table, value in (lineage.accounts, receipt.key), (lineage.values, receipt.value):
-        table.pop(provider.name, None)
-        if value and (
-            receipt.origin != "environment"
-            or receipt.switch
-            or (table is lineage.accounts and receipt.key in core.registry.by_key)
-        ):
-            table[provider.name] = value
-    changes |= {provider.variable: receipt.value, protocol.PARENT: protocol.dumps(lineage), **commands.user_name(env)}
+    parent = protocol.dumps(lineage(core, protocol.lineage(env), receipt))
+    changes |= {provider.variable: receipt.value, protocol.PARENT: parent, **commands.user_name(env)}
     if provider.hooks:
         plugin = places.plugin(core.places, provider.name)
-        wanted = (
-            receipt.kind == "terminal"
-            and request.tty
-            and core.registry.several(provider.name)
-            and os.path.isdir(plugin)
-        )
-        changes |= provider.hooks.environment(env, plugin, wanted)
+        shows_account = receipt.kind == "terminal" and request.tty and core.registry.several(provider.name)
+        changes |= provider.hooks.environment(env, plugin, shows_account and os.path.isdir(plugin))
     return changes
+
+
+def execution(core: Core, request: protocol.Launch, receipt: Receipt) -> Reply:
+    """The plan to exec the CLI with the caller's arguments, and nothing more."""
+    path = request.env.get("PATH", search.DEFAULT_PATH)
+    program, argv = search.command(receipt.provider, receipt.binary, path, core.registry.install.value.path)
+    return {
+        "program": program,
+        "argv": [receipt.binary] if request.binary and len(argv) == 1 else argv,
+        "env": environment(core, request, receipt) | dict.fromkeys(receipt.dropped),
+        "say": [],
+        "receipt": receipt,
+        "receipt_path": core.receipts.path(receipt.id, receipt.attempt),
+    }
 
 
 def wrapping(request: protocol.Launch, receipt: Receipt) -> Reply | None:
     provider, terminal = PROVIDERS[receipt.provider], receipt.kind == "terminal"
     if not receipt.wrapped:
         return None
-    return {
-        "terminal": terminal,
-        "reset": provider.reset,
-        "streams": [] if terminal else provider.arguments.streams(request.args),
-    }
+    streams = [] if terminal else provider.arguments.streams(request.args)
+    return {"terminal": terminal, "reset": provider.reset, "streams": streams}
 
 
-def run(
-    core: Core,
-    request: protocol.Launch,
-    receipt: Receipt,
-    args: list[str] | None,
-    say: list[str],
-    cwd: str | None = None,
-) -> Reply:
-    path = request.env.get("PATH", commands.DEFAULT_PATH)
-    program, argv = search.command(receipt.provider, receipt.binary, path, core.registry.install.value.path)
-    return {
-        "program": program,
-        "argv": [receipt.binary] if request.binary and len(argv) == 1 else argv,
-        "args": None if args == request.args else args,
-        "env": environment(core, request, receipt) | dict.fromkeys(receipt.dropped),
-        "cwd": cwd,
-        "say": say,
-        "wrap": wrapping(request, receipt),
-        "receipt": receipt,
-        "receipt_path": core.receipts.path(receipt.id, receipt.attempt),
-    }
-
-
-def start(
-    core: Core,
-    request: protocol.Launch,
-    receipt: Receipt,
-    args: list[str] | None,
-    say: list[str],
-    cwd: str | None = None,
-) -> Reply:
-    plan = run(core, request, receipt, args, say, cwd)
+def start(core: Core, request: protocol.Launch, receipt: Receipt, args: list[str], say: list[str]) -> Reply:
+    plan = execution(core, request, receipt)
     tracker.expect(core, receipt)
-    return plan
+    return plan | {"args": None if args == request.args else args, "say": say, "wrap": wrapping(request, receipt)}
 
 
 def sleep(core: Core, request: protocol.Launch, receipt: Receipt, until: float, say: list[str]) -> Reply:
@@ -136,14 +115,11 @@ def resume(
     transcript = (launch.live.transcript or "") if receipt.session else ""
     made_in = provider.transcript.summary(transcript).cwd if os.path.exists(transcript) else None
     session_cwd = made_in if made_in and os.path.isdir(made_in) else receipt.cwd or own_cwd
-    moved = (
-        bool(receipt.session and core.history.moves(f"{provider.name}:{receipt.session}"))
-        or receipt.key != launch.receipt.key
-    )
+    moved = receipt.key != launch.receipt.key or bool(core.history.moves(provider.name, receipt.session))
     prompt = CONTINUE if carry_on else None
     resumption = Resumption(
         receipt.session, transcript, launch.progress, receipt.began or 0, own_cwd, session_cwd, prompt, moved
     )
     args, cwd = provider.arguments.successor(request.args, resumption)
     receipt = replace(receipt, binary=find_binary(core, request))
-    return start(core, request, receipt, args, say, cwd if cwd != own_cwd else None)
+    return start(core, request, receipt, args, say) | {"cwd": cwd if cwd != own_cwd else None}

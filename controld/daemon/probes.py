@@ -38,6 +38,22 @@ async def listen(account: Account, output: trio.abc.ReceiveStream, asked_at: flo
     return Probed(error="it ended without an answer")
 
 
+async def patiently(
+    account: Account, output: trio.abc.ReceiveStream, asked_at: float, report: Callable[[Probed], None]
+) -> Probed | None:
+    async def overdue() -> None:
+        await trio.sleep(OVERDUE)
+        report(Probed(error=f"it gave no answer within {OVERDUE} s"))
+
+    probed = None
+    with trio.move_on_after(KEPT):
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(overdue)
+            probed = await listen(account, output, asked_at)
+            nursery.cancel_scope.cancel()
+    return probed
+
+
 async def see_off(process: trio.Process) -> None:
     for number in signal.SIGTERM, signal.SIGKILL:
         with trio.move_on_after(GRACE):
@@ -51,7 +67,7 @@ async def see_off(process: trio.Process) -> None:
 async def run(core: Core, account: Account, report: Callable[[Probed], None]) -> None:
     """Reports once, or twice where an overdue answer still comes. Returns when the CLI has ended."""
     args, extra, messages = PROVIDERS[account.provider].probe.question()
-    command, env = commands.official(core.registry, account, core.probe_env or {})
+    cli = commands.official(core.registry, account, core.probe_env or {})
     name = hashlib.sha256(os.fsencode(account.key)).hexdigest()[:16]
     with contextlib.ExitStack() as ours, contextlib.ExitStack() as its:
         lock = ours.enter_context(files.locked(f"{core.places['state']}/locks/probe-{name}", 0))
@@ -62,29 +78,17 @@ async def run(core: Core, account: Account, report: Callable[[Probed], None]) ->
         asking = ours.enter_context(open(questions, "wb", 0))
         asking.write("".join(protocol.dumps(message) + "\n" for message in messages).encode())
         asked_at = time.time()
-        null = subprocess.DEVNULL
-        start = functools.partial(
-            trio.lowlevel.open_process, stderr=null, start_new_session=True, cwd=core.places["state"]
-        )
+        null, state = subprocess.DEVNULL, core.places["state"]
+        start = functools.partial(trio.lowlevel.open_process, stderr=null, start_new_session=True, cwd=state)
         # A CLI quits when its pipes close. `sleep` holds them open, so that this process's death cuts nothing off.
         keeper = await start(["sleep", str(KEPT)], stdin=null, stdout=null, pass_fds=(questions, answers, lock))
         try:
-            process = await start([*command, *args], env=env | extra, stdin=its_input, stdout=its_output)
+            process = await start([*cli.argv, *args], env=cli.env | extra, stdin=its_input, stdout=its_output)
         except OSError:
             keeper.kill()
             raise
         its.close()
-        probed = None
-        with trio.move_on_after(KEPT):
-            async with trio.open_nursery() as nursery:
-
-                async def overdue() -> None:
-                    await trio.sleep(OVERDUE)
-                    report(Probed(error=f"it gave no answer within {OVERDUE} s"))
-
-                nursery.start_soon(overdue)
-                probed = await listen(account, output, asked_at)
-                nursery.cancel_scope.cancel()
+        probed = await patiently(account, output, asked_at, report)
         keeper.kill()
         asking.close()
         if probed:

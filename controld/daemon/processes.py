@@ -6,6 +6,7 @@ import functools
 import os
 import signal
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import psutil
 
@@ -16,6 +17,12 @@ from controld.providers import PROVIDERS
 LAUNCH = "TURNOUT_LAUNCH"
 GONE = (psutil.Error, OSError, ValueError, OverflowError)
 SCRIPT_HOSTS = ("node", "nodejs", "bun")
+
+
+class Cli(NamedTuple):
+    pid: int
+    native: bool  # It surely is the real one, and not just the file that the shim ran.
+    right_dir: bool
 
 
 class Family:
@@ -41,8 +48,8 @@ def alive(receipt: Receipt) -> bool:
     return receipt.birth is not None and system.birth(receipt.pid) == receipt.birth
 
 
-def inspect(receipt: Receipt, pid: int) -> tuple[bool, bool] | None:
-    """For a process of this launch that runs the CLI: whether it surely is the real one, and has the right dir."""
+def inspect(receipt: Receipt, pid: int) -> Cli | None:
+    """None unless this process belongs to the launch, and runs its CLI."""
     provider = PROVIDERS[receipt.provider]
     try:
         process = psutil.Process(pid)
@@ -55,18 +62,19 @@ def inspect(receipt: Receipt, pid: int) -> tuple[bool, bool] | None:
         env = process.environ()
     except GONE:
         return None
-    return (native, env.get(provider.variable) == receipt.value) if env.get(LAUNCH) == receipt.id else None
+    return Cli(pid, native, env.get(provider.variable) == receipt.value) if env.get(LAUNCH) == receipt.id else None
 
 
-def find_cli(receipt: Receipt, family: Family) -> tuple[int, bool, bool] | None:
-    """Its pid, and what `inspect` says of it."""
+def find_cli(receipt: Receipt, family: Family) -> Cli | None:
     root = receipt.child or receipt.pid
     own = inspect(receipt, root)
-    if not (own and own[0]):
-        for pid in family.below(root):
-            if (found := inspect(receipt, pid)) and (found[0] or (not own and receipt.wrapped and not receipt.child)):
-                return pid, *found
-    return (root, *own) if own else None
+    if own and own.native:
+        return own
+    unknown_child = not own and receipt.wrapped and not receipt.child  # Its parent could not write the receipt.
+    for pid in family.below(root):
+        if (found := inspect(receipt, pid)) and (found.native or unknown_child):
+            return found
+    return own
 
 
 def terminate(cli: tuple[int, float]) -> bool:

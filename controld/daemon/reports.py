@@ -1,26 +1,21 @@
-"""The answers to `ctl`'s questions about accounts, launches, limits and history."""
+"""The answers to `ctl`'s questions about accounts, launches and history."""
 
-import collections
 import os
 import time
 
 import msgspec
-import trio
 
 from controld import protocol
 from controld.accounts import logins
-from controld.daemon import choosing, launcher, monitor, offers, plans, switcher, tracker
+from controld.daemon import choosing, monitor, offers, placing, plans, switcher, tracker
 from controld.daemon.core import Core, Launch
-from controld.model import Account, Call, Event, Window
+from controld.model import Account, Call, Event, Standing
 from controld.protocol import Reply
 from controld.providers import PROVIDERS, provider_named
 from controld.providers.interface import Provider
-from controld.rules import limits
+from controld.rules import names
 from controld.words import fold, rfc3339
 from shim import Refusal
-
-FIRST_LOOK = 3  # Seconds that a report waits for figures which it lacks altogether.
-SPARK = 24
 
 
 def which_one(core: Core, request: protocol.Which, provider: Provider) -> Reply:
@@ -29,7 +24,7 @@ def which_one(core: Core, request: protocol.Which, provider: Provider) -> Reply:
     decision = choosing.decide(core, provider, call, request.env, request.cwd)
     choice, account, fallback = decision.choice, decision.choice.account, None
     if account:
-        trouble, other = launcher.place(core, call, decision, launcher.terms_of(core, launch, call, decision), account)
+        trouble, other = placing.place(core, call, decision, placing.terms_of(core, launch, call, decision), account)
         if trouble and other:
             account, fallback = other.account, trouble.text
     try:
@@ -61,52 +56,57 @@ async def which(core: Core, request: protocol.Which) -> Reply:
     return {"providers": rows}
 
 
+async def resolve(core: Core, request: protocol.Resolve) -> Reply:
+    """For `ctl run`: the value of TURNOUT_ACCOUNT that names an account or a pool, and the CLIs' own variables."""
+    registry = core.registry
+    if pool := registry.config.pools.get(fold(request.account)):
+        name, chosen = pool.name, [account for each in PROVIDERS for account in registry.members(pool, each)[:1]]
+    else:
+        chosen = registry.resolve(request.account)
+        if len({fold(account.name) for account in chosen}) > 1:
+            name = names.DEFAULT  # It is another account for each provider, and stays the word that it is.
+        else:
+            name = chosen[0].full_name if ":" in request.account else chosen[0].name
+    env = {PROVIDERS[account.provider].variable: account.value for account in chosen}
+    return {"account": name, "env": env, "providers": list(PROVIDERS)}
+
+
+def account_row(core: Core, account: Account, standing: Standing, twins: list[str]) -> Reply:
+    who, pool = standing.identity, core.registry.pools.get(account.key)
+    return {
+        "provider": account.provider,
+        "name": account.name,
+        "dir": account.dir,
+        "email": who.email,
+        "organization": who.organization,
+        "plan": who.plan,
+        "signed_in": standing.signed_in,
+        "default": core.registry.is_default(account),
+        "pool": pool.name if pool and not standing.changed else None,
+        "same_login_as": twins,
+        "adopted": core.registry.adopted(account),
+        "login_changed": standing.changed,
+        "fault": standing.fault,
+        "colour": account.colour,
+    }
+
+
 async def accounts(core: Core, request: protocol.List) -> Reply:
     registry = core.registry
-    unknown = [
-        a
-        for a in registry.all()
-        if monitor.trial(core, a).at is None
-        and monitor.trial(core, a).running is None
-        and logins.unchecked(registry, a)
-    ]
-    await monitor.refresh(core, unknown, FIRST_LOOK)
+    unknown = [each for each in registry.all() if monitor.untried(core, each) and logins.unchecked(registry, each)]
+    await monitor.refresh(core, unknown, monitor.FIRST_LOOK)
     standings = {account: logins.standing(registry, account) for account in registry.all()}
-    holders: dict[tuple[str, str | None], list[str]] = {}
-    for account, standing in standings.items():
-        holders.setdefault((account.provider, standing.identity.login or account.key), []).append(account.name)
-    rows = []
-    for account, standing in standings.items():
-        who, pool = standing.identity, registry.pools.get(account.key)
-        rows.append(
-            {
-                "provider": account.provider,
-                "name": account.name,
-                "dir": account.dir,
-                "email": who.email,
-                "organization": who.organization,
-                "plan": who.plan,
-                "signed_in": standing.signed_in,
-                "default": fold(registry.default(account.provider)) == fold(account.name),
-                "pool": pool.name if pool and not standing.changed else None,
-                "same_login_as": [
-                    name for name in holders[account.provider, who.login or account.key] if name != account.name
-                ],
-                "adopted": registry.adopted(account),
-                "login_changed": standing.changed,
-                "fault": standing.fault,
-                "colour": account.colour,
-            }
-        )
-    return {"accounts": rows}
+    twins = logins.twins({account: standing.identity for account, standing in standings.items()})
+    return {"accounts": [account_row(core, each, standing, twins[each]) for each, standing in standings.items()]}
 
 
 def launch_row(core: Core, launch: Launch) -> Reply:
     receipt, offer = launch.receipt, offers.standing_offer(core, launch)
+    switch = launch.switch if switcher.under_way(launch) and receipt.kind == "terminal" else None
     return {
         "id": receipt.id,
         "provider": receipt.provider,
-        "account": core.registry.name_of(receipt.key) or receipt.account,
+        "account": core.name_of(receipt),
         "origin": receipt.origin,
         "pid": launch.cli[0] if launch.cli else receipt.child or receipt.pid,
         "confirmed": launch.cli is not None,
@@ -116,9 +116,7 @@ def launch_row(core: Core, launch: Launch) -> Reply:
         "cwd": receipt.cwd,
         "tmux_pane": receipt.tmux and receipt.tmux[1],
         "offer": offer and offer.name,
-        "switching_to": core.registry.name_of(launch.switch.target)
-        if launch.switch and switcher.under_way(launch) and receipt.kind == "terminal"
-        else None,
+        "switching_to": core.registry.name_of(switch.target) if switch else None,
         "kind": receipt.kind,
         "started_at": rfc3339(receipt.began or receipt.at),
         "age": time.time() - (receipt.began or receipt.at),
@@ -131,81 +129,6 @@ async def ps(core: Core, request: protocol.Ps) -> Reply:
     return {"launches": [launch_row(core, launch) for launch in launches]}
 
 
-def window_row(core: Core, account: Account, window: Window, now: float, with_samples: bool) -> Reply:
-    length, passed = (window.minutes or 43200) * 60, limits.has_reset(window, now)
-    login, counted = core.login(account), window.used_percent is not None and not passed
-    full_at = (
-        limits.forecast(window, core.history.samples(login, window.name, now - length / 5, length / 100), now)
-        if counted
-        else None
-    )
-    row: Reply = {
-        "name": window.name,
-        "minutes": window.minutes,
-        "model": window.model,
-        "used_percent": None if passed else window.used_percent,
-        "resets_at": rfc3339(window.resets_at),
-        "resets_in": window.resets_at and window.resets_at - now,
-        "full_at": rfc3339(full_at),
-        "full_in": full_at and full_at - now,
-        "account_wide": window.binding,
-        "detail": window.detail,
-    }
-    if with_samples:
-        step = length / SPARK
-        samples = {
-            min(int((at - now + length) // step), SPARK - 1): percent
-            for at, percent in core.history.samples(login, window.name, now - length, step)
-        }
-        row["samples"] = [samples.get(slot) for slot in range(SPARK)]
-    return row
-
-
-def usage_row(core: Core, account: Account, now: float, with_samples: bool, running: int) -> Reply:
-    member, trial, pool = core.member(account), monitor.trial(core, account), core.registry.pools.get(account.key)
-    usage, standing = member.usage, member.standing
-    spent, until = limits.spent(usage, now)
-    windows = sorted(usage.windows, key=lambda window: (not window.binding, window.minutes or 1e9, window.name))
-    return {
-        "provider": account.provider,
-        "name": account.name,
-        "spent": spent,
-        "spent_until": rfc3339(until),
-        "spent_for": until and until - now,
-        "read_at": rfc3339(usage.read_at),
-        "age": usage.read_at and now - usage.read_at,
-        "stale": limits.stale(usage, trial.at if trial.error else None, now),
-        "windows": [window_row(core, account, window, now, with_samples) for window in windows],
-        "error": trial.error,
-        "signed_in": standing.signed_in,
-        "fault": standing.fault,
-        "adopted": core.registry.adopted(account),
-        "email": standing.identity.email,
-        "plan": standing.identity.plan,
-        "pool": pool and pool.name,
-        "default": fold(core.registry.default(account.provider)) == fold(account.name),
-        "launches": running,
-        "colour": account.colour,
-    }
-
-
-async def usage(core: Core, request: protocol.Usage) -> Reply:
-    chosen = core.registry.resolve(request.account) if request.account else core.registry.all()
-    running = collections.Counter(launch.receipt.key for launch in tracker.survey(core))
-    core.watched_at = now = time.time()
-    if request.refresh:
-        await monitor.refresh(core, chosen, 60 if request.wait else 0.01)
-    elif request.wait:
-        old = [a for a in chosen if (u := core.usage(a)).read_at is None or limits.stale(u, None, now)]
-        await monitor.refresh(core, [account for account in old if monitor.due(core, account, now)], FIRST_LOOK)
-    rows = []
-    for account in chosen:
-        rows.append(usage_row(core, account, time.time(), request.samples, running[account.key]))
-        if request.samples and core.nursery:
-            await trio.lowlevel.checkpoint()
-    return {"accounts": rows}
-
-
 def event_row(event: Event) -> Reply:
     return msgspec.structs.asdict(event) | {"at": rfc3339(event.at)}
 
@@ -213,12 +136,9 @@ def event_row(event: Event) -> Reply:
 async def history(core: Core, request: protocol.History) -> Reply:
     tracker.survey(core)
     since = 0 if request.since is None else time.time() - request.since
-    return {"events": [event_row(event) for event in core.history.events(since, request.limit)]}
+    return {"events": [event_row(event) for event in core.history.events(since, request.limit, request.kinds)]}
 
 
 async def status(core: Core, request: protocol.Status) -> Reply:
-    return {
-        "running": core.resident,
-        "pid": os.getpid() if core.resident else None,
-        "started_at": rfc3339(core.started_at),
-    }
+    pid = os.getpid() if core.resident else None
+    return {"running": core.resident, "pid": pid, "started_at": rfc3339(core.started_at)}

@@ -1,6 +1,7 @@
 """The socket. Whatever goes wrong on a connection costs only that connection."""
 
 import contextlib
+import functools
 import logging
 import math
 import os
@@ -124,6 +125,15 @@ class Server:
         finally:
             self.core.listeners.discard(sender)
 
+    async def reply(self, connection: Connection, request: protocol.Request) -> None:
+        work = functools.partial(routes.answer, self.core, request)
+        self.answering += 1
+        try:
+            reply = await (connection.pulsing(work) if request.pulse and routes.may_be_slow(request) else work())
+            await connection.send(protocol.encode(reply))
+        finally:
+            self.answering -= 1
+
     async def converse(self, connection: Connection) -> None:
         uid, pid = peer(connection.socket)
         if uid != os.getuid():
@@ -133,24 +143,15 @@ class Server:
             request.pid = request.pid if pid is None else pid
             if isinstance(request, protocol.Stop) or self.superseded(request):
                 self.stopping.set()
-                return await connection.send(protocol.encode({"retired": True, "pid": os.getpid()}))
+                await connection.send(protocol.encode({"retired": True, "pid": os.getpid()}))
+                return
             if request.release not in (None, VERSION):  # It would not believe the answer, so nothing is done for it.
-                return await connection.send(
-                    protocol.encode({"error": f"this daemon is release {VERSION}.", "status": FAILED})
-                )
+                raise Refusal(f"this daemon is release {VERSION}.", FAILED)
             if isinstance(request, protocol.Events):
-                return await self.stream_events(connection)
-            self.answering += 1
-            try:
-                if request.pulse and routes.may_be_slow(request):
-                    reply = await connection.pulsing(lambda: routes.answer(self.core, request))  # noqa: B023
-                else:
-                    reply = await routes.answer(self.core, request)
-                await connection.send(protocol.encode(reply))
-            finally:
-                self.answering -= 1
+                await self.stream_events(connection)
+                return
+            await self.reply(connection, request)
             await trio.lowlevel.checkpoint()
-        return None
 
     async def attend(self, accepted: socket.socket) -> None:
         connection = Connection(accepted)
@@ -158,7 +159,7 @@ class Server:
             try:
                 await self.converse(connection)
             except Refusal as refusal:
-                await connection.send(protocol.encode({"error": str(refusal), "status": refusal.status}))
+                await connection.send(protocol.encode(protocol.refused(refusal)))
 
     async def accept(self) -> None:
         with self.listener:

@@ -26,10 +26,6 @@ class Copy(Struct, gc=False):
     size: int
     inode: int
 
-    @property
-    def key(self) -> str:
-        return f"{self.account.provider}:{self.session}"
-
 
 def copy_at(session: str, account: Account, path: str | None) -> list[Copy]:
     try:
@@ -49,13 +45,10 @@ def summary(known: dict[str, Indexed], copy: Copy, changed: dict[str, Indexed]) 
     entry = known.get(copy.path)
     if not entry or entry[0] != copy.at or entry[1] != copy.size:
         try:
-            entry = known[copy.path] = changed[copy.path] = (
-                copy.at,
-                copy.size,
-                PROVIDERS[copy.account.provider].transcript.summary(copy.path),
-            )
+            about = PROVIDERS[copy.account.provider].transcript.summary(copy.path)
         except OSError:
             return UNREADABLE
+        entry = known[copy.path] = changed[copy.path] = copy.at, copy.size, about
     return entry[2]
 
 
@@ -73,7 +66,7 @@ def current(core: Core, held: list[Copy]) -> Copy:
     """The copy of the account that last ran the session, or else of the one that holds it."""
     if len(held) == 1:
         return held[0]
-    owner = core.history.owner(held[0].key)
+    owner = core.history.owner(held[0].account.provider, held[0].session)
     best = next((copy for copy in held if copy.account.key == owner), None)
     if not best:
         creator = summary({}, held[0], {}).creator
@@ -90,15 +83,12 @@ def current(core: Core, held: list[Copy]) -> Copy:
 
 
 def holders(core: Core, provider: str, session: str) -> list[Copy]:
-    find = PROVIDERS[provider].sessions.find
-    return [
-        c
-        for account in core.registry.accounts[provider].values()
-        for c in copy_at(session, account, find(account, session))
-    ]
+    find, accounts = PROVIDERS[provider].sessions.find, core.registry.of(provider)
+    return [copy for account in accounts for copy in copy_at(session, account, find(account, session))]
 
 
 def gather(accounts: Iterable[Account], cwd: str | None) -> list[list[Copy]]:
+    """The copies of each session."""
     held: dict[str, list[Copy]] = {}
     for account in accounts:
         for session, path in PROVIDERS[account.provider].sessions.transcripts(account, cwd):
@@ -114,17 +104,14 @@ def newest(core: Core, selected: Account, call: Call, cwd: str | None, alone: bo
     It looks at the selected account, the sessions moved from it and, unless the account stands `alone`, its pool.
     """
     pool = None if alone else core.registry.pools.get(selected.key)
-    reach = {
-        selected.key,
-        *(account.key for account in (core.registry.members(pool, selected.provider) if pool else ())),
-    }
-    groups = gather(core.registry.accounts[selected.provider].values(), None if call.anywhere else cwd)
+    reach = {account.key for account in (core.registry.members(pool, selected.provider) if pool else [selected])}
+    groups = gather(core.registry.of(selected.provider), None if call.anywhere else cwd)
     groups = [held for held in groups if any(copy.account.key in reach for copy in held)]
     moved, known = core.history.moved(), core.index or {}
-    copied = any(held[0].key in moved or len({copy.inode for copy in held}) > 1 for held in groups)
+    copied = any(held[0].session in moved or len({copy.inode for copy in held}) > 1 for held in groups)
     found = sorted(((current(core, held), held) for held in groups), key=lambda pair: pair[0].at, reverse=True)
     for copy, held in found:
-        if copy.account.key not in reach and selected.key not in core.history.moves(copy.key):
+        if copy.account.key not in reach and selected.key not in core.history.moves(selected.provider, copy.session):
             # With shared history the selected account has this very file, and the session is as much its own.
             own = next((each for each in held if each.account.key == selected.key and each.inode == copy.inode), None)
             if not own and not any(each.account.key == selected.key for each in held):
@@ -157,11 +144,8 @@ async def listing(core: Core, cwd: str | None) -> list[tuple[Copy, Summary]]:
         del known[path]
     if changed or gone:
         core.history.keep_summaries(changed, gone)
-    return [
-        (copy, about)
-        for copy, about in zip(found, summaries, strict=True)
-        if not about.hidden and cwd in (None, about.cwd)
-    ]
+    pairs = zip(found, summaries, strict=True)
+    return [(copy, about) for copy, about in pairs if not about.hidden and cwd in (None, about.cwd)]
 
 
 async def resolve(core: Core, text: str, cwd: str | None) -> tuple[Copy, Summary]:

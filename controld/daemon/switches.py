@@ -10,7 +10,8 @@ from controld.daemon.core import Core, Launch
 from controld.model import Account
 from controld.protocol import Reply
 from controld.rules import failover
-from controld.words import quote
+from controld.rules.failover import Member
+from controld.words import quote, spent_until
 from shim import Refusal
 
 PATIENCE = 30
@@ -20,16 +21,14 @@ def enclosing(launches: list[Launch], request: protocol.Request) -> Launch | Non
     """The launch that the caller runs inside. TURNOUT_LAUNCH cannot tell: a shared server has the first one's."""
     if processes.LAUNCH not in request.env:
         return None
-    family = processes.lineage(request.pid)
-    by_session = [
-        each
-        for each in launches
-        if each.live.session and each.live.session == request.env.get(each.provider.session_variable)
-    ]
-    by_process = [each for pid in family for each in launches if each.receipt.pid == pid]
-    return next((each for each in by_process if each.receipt.wrapped and each is by_process[0]), None) or next(
-        iter(by_session + by_process), None
-    )
+    by_pid = {launch.receipt.pid: launch for launch in launches}
+    above = next((by_pid[pid] for pid in processes.lineage(request.pid) if pid in by_pid), None)
+    if above and above.receipt.wrapped:  # It has no shared server.
+        return above
+    for launch in launches:
+        if launch.live.session and launch.live.session == request.env.get(launch.provider.session_variable):
+            return launch
+    return above
 
 
 def meant(launches: list[Launch], request: protocol.Switch, inside: Launch | None) -> list[Launch]:
@@ -48,24 +47,20 @@ def meant(launches: list[Launch], request: protocol.Switch, inside: Launch | Non
     return terminals
 
 
+def prospect(member: Member, now: float) -> str:
+    trouble, used = failover.trouble(member, None, None, now), failover.used(member, now)
+    if not trouble:
+        return "no data" if used is None else f"{used:.0f}%"
+    if trouble.kind == "spent":
+        return spent_until(trouble.until, now)
+    return "needs sign-in" if trouble.kind == "sign_in" else "not usable"
+
+
 def choices(core: Core, launch: Launch) -> str:
-    now, parts = time.time(), []
-    for account in core.registry.accounts[launch.receipt.provider].values():
-        if account.key != launch.receipt.key:
-            member = core.member(account)
-            trouble, used = failover.trouble(member, None, None, now), failover.used(member, now)
-            state = (
-                "not usable"
-                if trouble and trouble.kind == "fault"
-                else trouble.text.removeprefix(account.name).removeprefix(" is").strip()
-                if trouble
-                else None
-            )
-            parts.append(f"{account.name} ({state or ('no data' if used is None else f'{used:.0f}%')})")
-    name = launch.account.name if launch.account else "no account"
-    return f"on {name}. " + (
-        f"Choices: {', '.join(parts)}." if parts else "To add another account, see: ctl add --help"
-    )
+    others = [account for account in core.registry.of(launch.receipt.provider) if account.key != launch.receipt.key]
+    listed = ", ".join(f"{account.name} ({prospect(core.member(account), time.time())})" for account in others)
+    ways = f"Choices: {listed}." if others else "To add another account, see: ctl add --help"
+    return f"on {launch.account.name if launch.account else 'no account'}. {ways}"
 
 
 def target_of(core: Core, launch: Launch, name: str | None) -> Account | None:
@@ -81,18 +76,16 @@ def target_of(core: Core, launch: Launch, name: str | None) -> Account | None:
 
 async def result(core: Core, launch: Launch, target: Account) -> tuple[str, str]:
     with trio.move_on_after(PATIENCE):
-        while now := core.launches.get(launch.receipt.id):
-            if now is launch and launch.outcome:
+        while attempt := core.launches.get(launch.receipt.id):
+            if attempt is launch and launch.outcome:
                 raise Refusal(launch.outcome)
-            if now is not launch and now.switch and now.switch.step == "rolled_back":
-                raise Refusal(f"back on {now.receipt.account}: {now.switch.reason}")
-            if now is not launch and now.switch and now.switch.step == "confirmed":
+            switch = None if attempt is launch else attempt.switch
+            if switch and switch.step == "rolled_back":
+                raise Refusal(f"back on {attempt.receipt.account}: {switch.reason}")
+            if switch and switch.step == "confirmed":
                 return "switched", f"now on {target.name}."
-            if "dialog" in now.told:
-                return (
-                    "waiting",
-                    f"{launch.provider.label} is asking something before it goes on as {target.name}. Answer it there.",
-                )
+            if "dialog" in attempt.told:
+                return "waiting", f"{switcher.asking(launch, target.name)}. Answer it there."
             await trio.sleep(0.02)
         raise Refusal("the launch ended before the switch was done. Its session is whole: see ctl sessions")
     return "waiting", f"the switch to {target.name} is still under way. See: ctl ps"
@@ -101,11 +94,9 @@ async def result(core: Core, launch: Launch, target: Account) -> tuple[str, str]
 async def one(core: Core, request: protocol.Switch, launch: Launch, inside: bool) -> tuple[str, str]:
     """The state that it is left in, and what to tell the user."""
     if request.cancel:
-        return (
-            ("cancelled", "the switch is called off.")
-            if switcher.cancel(core, launch)
-            else ("unchanged", "no switch is waiting.")
-        )
+        if switcher.cancel(core, launch):
+            return "cancelled", "the switch is called off."
+        return "unchanged", "no switch is waiting."
     if not launch.account or launch.receipt.kind != "terminal":
         raise Refusal("only a terminal session on one of your accounts can be switched.")
     evidence.observe(core, launch, afresh=True)
@@ -116,11 +107,8 @@ async def one(core: Core, request: protocol.Switch, launch: Launch, inside: bool
     if target.key == launch.receipt.key:
         return "unchanged", f"this session is on {target.name} already."
     if not launch.receipt.wrapped and not launch.receipt.only:
-        session = (
-            request.env.get(launch.provider.session_variable)
-            if inside and not launch.live.session
-            else switcher.spoken(launch)
-        )
+        unseen = inside and not launch.live.session
+        session = request.env.get(launch.provider.session_variable) if unseen else switcher.spoken(launch)
         command = switcher.command_after_quitting(launch, target, session)
         raise Refusal(f"this launch cannot be switched in place. Quit it, then run: {command}")
     if not launch.cli:
@@ -128,9 +116,8 @@ async def one(core: Core, request: protocol.Switch, launch: Launch, inside: bool
     # From inside, the command that asks is itself what keeps the CLI busy.
     resting = switcher.at_rest(core, launch) or (inside and not launch.progress.in_turn)
     if not resting and not request.when_idle and not launch.receipt.only:
-        raise Refusal(
-            f"this session is not idle. To switch when it is, run: ctl switch {quote(target.name)} --when-idle"
-        )
+        command = f"ctl switch {quote(target.name)} --when-idle"
+        raise Refusal(f"this session is not idle. To switch when it is, run: {command}")
     await switcher.request(core, launch, target, "asked for", force=request.force, asker=request.pid)
     if inside or not resting:
         return "pending", f"switching to {target.name}" + ("." if resting else " when this session is idle.")
@@ -148,9 +135,8 @@ async def answer(core: Core, request: protocol.Switch) -> Reply:
             state, message = await one(core, request, launch, launch is inside)
         except Refusal as refusal:
             state, message = "refused", str(refusal)
-        rows.append(
-            {"launch": launch.receipt.id, "provider": launch.receipt.provider, "state": state, "message": message}
-        )
+        receipt = launch.receipt
+        rows.append({"launch": receipt.id, "provider": receipt.provider, "state": state, "message": message})
 
     async with trio.open_nursery() as nursery:
         for launch in chosen:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from controld import system
 from controld.accounts import logins
-from controld.daemon import evidence, monitor, moves, notices, processes
+from controld.daemon import evidence, leavings, monitor, moves, notices, processes
 from controld.daemon.core import Core, Launch
 from controld.daemon.processes import Family
 from controld.model import Account, Receipt
@@ -26,7 +26,7 @@ def expect(core: Core, receipt: Receipt) -> Launch:
     """A plan was handed out. Known in memory, the launch is followed even where its receipt cannot be written."""
     if earlier := core.launches.get(receipt.id):
         # Its files stay until the new receipt is seen: if this plan is lost on its way, the parent asks again.
-        evidence.harvest(core, earlier)
+        leavings.harvest(core, earlier)
         core.receipts_stamp = None
     launch = core.launches[receipt.id] = core.track(receipt)
     core.wake.set()
@@ -41,9 +41,10 @@ def admit(core: Core, launch: Launch) -> None:
         return
     if receipt.began in (None, receipt.at):
         if receipt.fallback:
-            avoided = replace(receipt, account=receipt.fallback[0], key=None)
-            core.emit("fallback", avoided, receipt.fallback[1], receipt.account, f"fallback:{receipt.id}", receipt.at)
-        core.emit("launch", receipt, receipt.why, once=f"launch:{receipt.id}", at=receipt.at)
+            avoided, why = receipt.fallback
+            event = core.event("fallback", receipt, why, receipt.account)
+            core.publish(replace(event, at=receipt.at, account=avoided), f"fallback:{receipt.id}")
+        core.publish(replace(core.event("launch", receipt, receipt.why), at=receipt.at), f"launch:{receipt.id}")
     notices.label_pane(core, receipt, receipt.account)
 
 
@@ -52,7 +53,7 @@ def adopt(core: Core, receipt: Receipt) -> Launch:
     launch = core.launches.get(receipt.id)
     if not launch or (launch.receipt.attempt, launch.receipt.at) != (receipt.attempt, receipt.at):
         if launch and launch.receipt.attempt != receipt.attempt:
-            evidence.harvest(core, launch)
+            leavings.harvest(core, launch)
         launch = core.launches[receipt.id] = core.track(receipt)
         launch.switch = core.receipts.switch(receipt.id, receipt.attempt) or receipt.switch
     launch.receipt = receipt
@@ -66,7 +67,7 @@ def scan(core: Core) -> None:
     stamp = system.stamp(core.receipts.dir)
     if stamp == core.receipts_stamp:
         return
-    core.receipts_stamp = stamp if stamp and time.time_ns() - stamp[0] > 2e7 else None
+    core.receipts_stamp = system.settled(stamp)
     for name, attempt in core.receipts.names():
         known = core.launches.get(name)
         if known and (known.receipt.attempt > attempt or (known.receipt.attempt == attempt and known.admitted)):
@@ -77,13 +78,17 @@ def scan(core: Core) -> None:
             core.receipts.discard_damaged(name, attempt)
 
 
-def confirm(core: Core, launch: Launch, family: Family) -> None:
-    receipt, now = launch.receipt, time.time()
+def next_look(receipt: Receipt, now: float) -> float:
+    """Reading the process tree costs as much for one launch as for all, so the older ones are looked for together."""
     age = abs(now - receipt.at)
-    # Reading the process tree costs as much for one launch as for all, so the older ones are looked for together.
-    launch.look_at = (
-        now + age / 4 if age < (10 if receipt.attempt else 1) else (now // 5 + 1) * 5 if age < 120 else math.inf
-    )
+    if age < (10 if receipt.attempt else 1):
+        return now + age / 4
+    return (now // 5 + 1) * 5 if age < 120 else math.inf
+
+
+def confirm(core: Core, launch: Launch, family: Family) -> None:
+    receipt = launch.receipt
+    launch.look_at = next_look(receipt, time.time())
     if receipt.asleep or not processes.alive(receipt) or not (found := processes.find_cli(receipt, family)):
         return
     pid, native, right_dir = found
@@ -100,27 +105,23 @@ def confirm(core: Core, launch: Launch, family: Family) -> None:
 
 def outcome(launch: Launch, status: int | None) -> str | None:
     progress = launch.progress
+    if status == 0:
+        return "finished"
     if status is not None:
-        how = (
-            "finished" if not status else f"ended by signal {-status}" if status < 0 else f"failed with status {status}"
-        )
-        return f"{how}: {progress.reason}" if status and progress.failure else how
+        how = f"ended by signal {-status}" if status < 0 else f"failed with status {status}"
+        return f"{how}: {progress.reason}" if progress.failure else how
     if launch.receipt.kind != "headless" or not progress.started:
         return None
-    return (
-        f"failed: {progress.reason}"
-        if progress.failure
-        else "answered"
-        if progress.answered and not progress.busy
-        else None
-    )
+    if progress.failure:
+        return f"failed: {progress.reason}"
+    return "answered" if progress.answered and not progress.busy else None
 
 
 def finish(core: Core, launch: Launch, status: int | None = None) -> None:
     receipt = launch.receipt
     if core.launches.get(receipt.id) is launch:
         del core.launches[receipt.id]
-    evidence.harvest(core, launch)
+    leavings.harvest(core, launch)
     for attempt in range(max(receipt.attempt - 1, 0), receipt.attempt + 1) if core.resident else ():
         core.receipts.discard(receipt.id, attempt)
     if not launch.admitted:
@@ -133,11 +134,8 @@ def finish(core: Core, launch: Launch, status: int | None = None) -> None:
     if launch.account and core.resident:
         if launch.live.session and receipt.pool:
             core.spawn(moves.level, core, launch.account, launch.live.session)
-        if (
-            receipt.kind != "headless"
-            and core.registry.seen(launch.account).checked_at
-            and logins.unchecked(core.registry, launch.account)
-        ):
+        known = core.registry.seen(launch.account).checked_at
+        if receipt.kind != "headless" and known and logins.unchecked(core.registry, launch.account):
             core.spawn(monitor.probe, core, launch.account)  # It may have been a sign-in.
 
 
@@ -145,25 +143,31 @@ def bury(core: Core, launch: Launch) -> None:
     """The launch's own process is gone. A CLI that has lost its waiting parent has no terminal to go back to."""
     receipt = launch.receipt
     found = processes.find_cli(receipt, Family()) if receipt.child and system.exists(receipt.child) else None
-    if found and found[2] and (born := system.birth(found[0])) and processes.terminate((found[0], born)):
+    if found and found.right_dir and (born := system.birth(found.pid)) and processes.terminate((found.pid, born)):
         core.emit("end", receipt, "ended, because its waiting parent was killed", once=f"end:{receipt.id}")
     finish(core, launch)
+
+
+def resting(launch: Launch, stamp: Stamper) -> bool:
+    for path, then in launch.watched.items():
+        if stamp(path) != then:
+            return False
+    return bool(launch.watched)
 
 
 def check(core: Core, launch: Launch, family: Family, thorough: bool, stamp: Stamper) -> None:
     """Looks at one launch, for a stat or two if it is at rest. `thorough` also notices a zombie and a reused pid."""
     receipt, now = launch.receipt, time.time()
-    resting = launch.watched and all(stamp(path) == then for path, then in launch.watched.items())
     if not (processes.alive(receipt) if thorough else system.exists(receipt.pid)):
         if not launch.admitted:
             scan(core)
         bury(core, core.launches.get(receipt.id, launch))
         return
-    if not launch.native and not launch.look_at > now:
+    if not launch.native and launch.look_at <= now:
         confirm(core, launch, family)
     if not launch.admitted and not receipt.wrapped and abs(now - receipt.at) > PATIENCE:
         del core.launches[receipt.id]
-    elif not resting or not launch.watched:
+    elif not resting(launch, stamp):
         launch.news |= evidence.observe(core, launch)
 
 
@@ -186,7 +190,7 @@ def catch_up(core: Core, accounts: list[Account]) -> None:
     for launch in list(core.launches.values()):
         unfollowed = launch.receipt.kind == "headless" or not launch.watched
         if unfollowed and launch.receipt.key in keys and not launch.harvested and not system.exists(launch.receipt.pid):
-            evidence.harvest(core, launch)
+            leavings.harvest(core, launch)
 
 
 async def each(core: Core, launches: list[Launch], thorough: bool) -> None:

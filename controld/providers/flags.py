@@ -1,7 +1,7 @@
 """Reading a CLI's command line by a table of its flags."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -18,7 +18,7 @@ class Flag(Struct, frozen=True):
 
 
 class Token(Struct, frozen=True):
-    name: str  # A flag's long name, "" for a positional word, and "?" for a flag that is not in the table.
+    name: str  # A flag's long name, "" for a positional word, "--" from that on, and "?" for an unknown flag.
     values: tuple[str, ...]
     start: int
     end: int
@@ -68,11 +68,8 @@ def scan(args: Sequence[str], flags: dict[str, Flag], stop: Collection[str] = ()
         start, word = index, args[index]
         index += 1
         if word == "--":
-            return [
-                *tokens,
-                Token("--", (), start, index),
-                *(Token("--", (args[i],), i, i + 1) for i in range(index, len(args))),
-            ]
+            operands = [Token("--", (args[at],), at, at + 1) for at in range(index, len(args))]
+            return [*tokens, Token("--", (), start, index), *operands]
         if not is_flag(word):
             tokens.append(Token("", (word,), start, index))
             if first and word in stop:
@@ -97,6 +94,10 @@ def scan(args: Sequence[str], flags: dict[str, Flag], stop: Collection[str] = ()
 def options(tokens: Sequence[Token]) -> dict[str, str]:
     """The last value of each flag, or "" for one that has none."""
     return {token.name: token.values[-1] if token.values else "" for token in tokens}
+
+
+def words(tokens: Iterable[Token]) -> list[str]:
+    return [word for token in tokens for word in token.words]
 
 
 def session_id(word: str | None) -> str | None:

@@ -88,7 +88,7 @@ class Profile(Protocol):
 
 class Sharing(Protocol):
     def entries(self, item: ShareItem) -> tuple[str, ...]:
-        """The allow-list. A name that ends in a slash is a folder."""
+        """The allow-list. A name that ends in a slash is a folder. The first of `settings` is the main file."""
 
     def objection(self, item: ShareItem, source: Account, target: Account) -> str | None: ...
 
@@ -102,6 +102,11 @@ class Probe(Protocol):
 
     def answer(self, account: Account, messages: list[Json], asked_at: float) -> Probed | None:
         """None while the answer is incomplete."""
+
+
+class Forgetting(Struct, frozen=True):
+    args: list[str]  # They make the CLI drop a session from its index.
+    at_risk: list[str]  # The files that it may delete with it.
 
 
 class Sessions(Protocol):
@@ -130,10 +135,8 @@ class Sessions(Protocol):
     def lingers(self, account: Account, session: str) -> bool:
         """Whether it counts as running only because a server keeps it open, idle, after its terminal UI has quit."""
 
-    def forget(
-        self, target: Account, session: str, parts: list[str], replaced: bool
-    ) -> tuple[list[str], list[str]] | None:
-        """Where the target's index would hide the copy: the arguments that clear it, and the files at risk."""
+    def forget(self, target: Account, session: str, parts: list[str], replaced: bool) -> Forgetting | None:
+        """What it takes, where the target's index would hide the copy."""
 
     def refusal(self, ask: Callable[[list[str]], str]) -> str | None:
         """The provider's own words, if the CLI that `ask` runs refuses other accounts' sessions."""
@@ -196,3 +199,6 @@ class Provider(Struct, frozen=True):
     sessions: Sessions
     transcript: Transcript
     hooks: Hooks | None
+
+    def standard_in(self, home: str) -> str:
+        return f"{home}/{self.standard_dir}"

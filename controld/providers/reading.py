@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
@@ -11,7 +10,6 @@ import msgspec
 from controld.system import Stamp, stamp
 
 T = TypeVar("T")
-GLANCE = 1 << 14
 
 
 def parsed(line: bytes | str) -> dict[str, Any]:
@@ -62,21 +60,24 @@ def sequence(value: object, *keys: str) -> list[Any]:
 
 def prose(content: object) -> str:
     """The text of a message, whether it is a string or a list of blocks."""
-    return (
-        content if isinstance(content, str) else "\n".join(filter(None, (text(b, "text") for b in sequence(content))))
-    )
+    if isinstance(content, str):
+        return content
+    return "\n".join(filter(None, (text(block, "text") for block in sequence(content))))
 
 
 def title(words: str) -> str:
     return " ".join(words[:400].split())[:120]
 
 
-def window_name(minutes: float | None) -> str:
+def window_name(minutes: float, scope: str | None) -> str:
     """Windows are named by their length, since a provider's own names mean different lengths on different plans."""
-    whole = int(minutes or 0)
-    if not whole:
-        return "limit"
-    return f"{whole // 1440}d" if whole % 1440 == 0 else f"{whole // 60}h" if whole % 60 == 0 else f"{whole}m"
+    whole = int(minutes)
+    size, unit = next(unit for unit in ((1440, "d"), (60, "h"), (1, "m")) if whole % unit[0] == 0)
+    return scoped(f"{whole // size}{unit}" if whole else "limit", scope)
+
+
+def scoped(name: str, scope: str | None) -> str:
+    return f"{name} {scope}" if scope else name
 
 
 def names_in(directory: str) -> list[str]:
@@ -113,22 +114,3 @@ class Cached(Generic[T]):
                 pass
             self.known[path] = now, value
         return value
-
-
-def server_words(server: object, env_flag: str) -> list[str]:
-    """The end of an `mcp add` command for a local server. What may be a secret is left for the user to fill in."""
-    words = [word for name in mapping(server, "env") for word in (env_flag, f"{name}=...")]
-    words += ["--", text(server, "command") or "..."]
-    secret = re.compile(r"key|token|secret|password|auth|://[^/]*@", re.IGNORECASE)
-    previous = ""
-    for word in map(str, sequence(server, "args")):
-        if word.startswith("-") and secret.search(word):
-            words.append(word.partition("=")[0] + "=..." * ("=" in word))
-        else:
-            words.append(
-                "..."
-                if secret.search(word) or (previous.startswith("-") and "=" not in previous and secret.search(previous))
-                else word
-            )
-        previous = word
-    return words

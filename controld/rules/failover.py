@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from controld.model import Account, Standing, Usage
 from controld.rules import limits
-from controld.words import clock
+from controld.words import clock, spent_until
 
 SWITCHES_AN_HOUR = 3
 
@@ -39,7 +39,7 @@ def trouble(member: Member, threshold: float | None, model: str | None, now: flo
         return Trouble("sign_in", f"{name} needs sign-in")
     spent, until = limits.spent(usage, now)
     if spent:
-        return Trouble("spent", f"{name} is spent" + (f" until {clock(until, now)}" if until else ""), until)
+        return Trouble("spent", f"{name} is {spent_until(until, now)}", until)
     if model and usage.models and model not in usage.models:
         return Trouble("model", f"{name} does not offer {model}")
     window = limits.tightest(usage, now)
@@ -74,10 +74,14 @@ def replacement(
     return min(ranked, key=lambda pair: pair[0])[1] if ranked else None
 
 
-def earliest_reset(members: Sequence[Member], now: float) -> tuple[float, Member] | None:
-    troubles = [(trouble(member, None, None, now), member) for member in members]
-    resets = [(found.until, member) for found, member in troubles if found and found.until]
-    return min(resets, key=lambda pair: pair[0], default=None)
+def no_room(members: Sequence[Member], now: float) -> tuple[str, float | None]:
+    """What to say where all of these are out, and the earliest reset."""
+    troubles = [(trouble(member, None, None, now), member.account.name) for member in members]
+    resets = [(found.until, name) for found, name in troubles if found and found.until]
+    until, first = min(resets, key=lambda reset: reset[0]) if resets else (None, None)
+    if len(members) == 1:
+        return f"{members[0].account.name} is {spent_until(until, now)}", until
+    return "no account has room" + (f" until {clock(until, now)}, when {first} resets" if until else ""), until
 
 
 def recently_left(left: Sequence[tuple[str, float]], now: float) -> list[str]:

@@ -43,10 +43,14 @@ def tightest(usage: Usage, now: float) -> Window | None:
     return max(known, key=lambda window: window.used_percent or 0, default=None)
 
 
+def full(window: Window) -> bool:
+    """Whether it keeps the whole account out until a known time."""
+    return window.binding and (window.used_percent or 0) >= 100 and bool(window.resets_at)
+
+
 def spent(usage: Usage, now: float) -> tuple[bool, float | None]:
     """Whether there is proof that the account is out, and until when."""
-    resets = [w.resets_at for w in usage.windows if w.binding and (w.used_percent or 0) >= 100 and w.resets_at]
-    until = max(resets, default=None)
+    until = max((window.resets_at or 0 for window in usage.windows if full(window)), default=None)
     if until and until > now and (usage.allowed is False or not usage.extra):
         return True, until
     # A refusal that no window explains has no end, so it counts for as long as it is recent.
@@ -68,13 +72,12 @@ def backing_off(tried_at: float | None, failures: int, now: float) -> bool:
 def probe_due(usage: Usage, tried_at: float | None, failures: int, watched: bool, used_at: float, now: float) -> bool:
     if backing_off(tried_at, failures, now):
         return False
-    if any(
-        has_reset(w, now) and (w.resets_at or 0) > max(w.at, 0 if failures else tried_at or 0) for w in usage.windows
-    ):
+    answered_at = 0 if failures else tried_at or 0
+    if any(has_reset(w, now) and (w.resets_at or 0) > max(w.at, answered_at) for w in usage.windows):
         return True
-    interval = WATCHED if watched else IN_USE if abs(now - used_at) < RECENT else None
-    newest = max(usage.read_at or 0, 0 if failures else tried_at or 0)
-    return interval is not None and not 0 <= now - newest < interval
+    if not watched and abs(now - used_at) >= RECENT:
+        return False
+    return not 0 <= now - max(usage.read_at or 0, answered_at) < (WATCHED if watched else IN_USE)
 
 
 def forecast(window: Window, samples: Sequence[tuple[float, float]], now: float) -> float | None:
@@ -82,9 +85,8 @@ def forecast(window: Window, samples: Sequence[tuple[float, float]], now: float)
     if not window.resets_at or window.used_percent is None or window.used_percent >= 100:
         return None
     lookback = (window.minutes or 300) * 60 / 5
-    recent = [sample for sample in samples if now - lookback <= sample[0] < window.at] + [
-        (window.at, window.used_percent)
-    ]
+    recent = [(at, percent) for at, percent in samples if now - lookback <= at < window.at]
+    recent.append((window.at, window.used_percent))
     drops = [index for index in range(1, len(recent)) if recent[index][1] < recent[index - 1][1]]
     start, used = recent[drops[-1] if drops else 0]
     if window.at - start < lookback / 12 or window.used_percent <= used:

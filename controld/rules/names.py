@@ -70,8 +70,7 @@ def shortest(session: str, ids: Sequence[str]) -> str:
     """A beginning of an id that no other in the sorted list shares."""
     position = bisect.bisect_left(ids, session)
     neighbours = [other for other in ids[max(position - 1, 0) : position + 2] if other != session]
-    return next(
-        session[:size]
-        for size in (8, 13, 18, 36)
-        if size == 36 or not any(n.startswith(session[:size]) for n in neighbours)
-    )
+    for beginning in session[:8], session[:13], session[:18]:
+        if not any(other.startswith(beginning) for other in neighbours):
+            return beginning
+    return session

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from controld.model import STANDARD, Account, Binding, Origin, Override, Pool
 from controld.rules import names
@@ -112,7 +113,7 @@ def select(facts: Facts) -> Choice:
             f"To take it along, run: ctl move {facts.session} {quote(choice.account.name)}"
         )
     only = strict_rule(facts, choice.account, choice.why)
-    return Choice(choice.account, choice.origin, choice.why, choice.chosen, only) if only else choice
+    return replace(choice, only=only) if only else choice
 
 
 def overridden(choice: Choice, override: Override, pooled: bool, bound: bool) -> Choice:
@@ -126,5 +127,5 @@ def overridden(choice: Choice, override: Override, pooled: bool, bound: bool) ->
     deliberate = choice.origin in ("named", "directory") or (choice.origin == "parent" and choice.chosen)
     if name and not override.elsewhere and (deliberate or choice.only or pooled or bound):
         note = f"ignoring {causes}: this launch is on {name} ({choice.why})"
-        return Choice(choice.account, choice.origin, choice.why, choice.chosen, choice.only, override.causes, note)
+        return replace(choice, drop=override.causes, note=note)
     return Choice(None, "override", f"set by {causes}", note=f"this launch uses {causes}, and none of your accounts")

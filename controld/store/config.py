@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Collection, Iterable
 from typing import Any, NoReturn, TypeVar, get_args
 
-from controld.model import STANDARD, Binding, Config, Entry, Mode, Pool, ShareItem
+from controld.model import STANDARD, THRESHOLD, Binding, Config, Entry, Mode, Pool, ShareItem
 from controld.rules import names
 from controld.words import fold, tilde
 from shim import Refusal
@@ -45,11 +45,8 @@ class Reader:
             import difflib
 
             close = difflib.get_close_matches(word, allowed, 1)
-            self.fail(
-                where,
-                f'unknown {what} "{text}". '
-                + (f'Did you mean "{close[0]}"?' if close else f"Use: {', '.join(allowed)}."),
-            )
+            remedy = f'Did you mean "{close[0]}"?' if close else f"Use: {', '.join(allowed)}."
+            self.fail(where, f'unknown {what} "{text}". {remedy}')
         return word
 
     def items(self, value: object, where: Where) -> dict[str, Any]:
@@ -105,9 +102,8 @@ class Reader:
             if path in bindings:
                 self.fail(where, f"{key} is bound twice, in two spellings. Keep one.")
             strict = self.strict(table, where)
-            bindings[path] = Binding(
-                {provider: self.name(name, (*where, provider)) for provider, name in table.items()}, strict
-            )
+            accounts = {provider: self.name(name, (*where, provider)) for provider, name in table.items()}
+            bindings[path] = Binding(accounts, strict)
         return bindings
 
     def pools(self, value: object) -> dict[str, Pool]:
@@ -116,7 +112,7 @@ class Reader:
             where = ("pools", name)
             table = self.table(item, (*self.providers, "mode", "threshold"), where)
             mode = self.word(table.pop("mode", "offer"), get_args(Mode), (*where, "mode"), "mode")
-            threshold = table.pop("threshold", 98)
+            threshold = table.pop("threshold", THRESHOLD)
             if type(threshold) not in (int, float) or not 1 <= threshold <= 100:
                 self.fail((*where, "threshold"), "the threshold must be a number from 1 to 100.")
             members = {}
@@ -137,14 +133,13 @@ class Reader:
         top = self.table(document, ("version", "accounts", "defaults", "bindings", "pools", "removed"), ())
         accounts = self.table(top.get("accounts", {}), self.providers, ("accounts",))
         defaults = self.table(top.get("defaults", {}), self.providers, ("defaults",))
+        removed = self.typed(top.get("removed", []), list, ("removed",))
         return Config(
             {provider: self.accounts(value, ("accounts", provider)) for provider, value in accounts.items()},
             {provider: self.default(provider, value, ("defaults", provider)) for provider, value in defaults.items()},
             self.bindings(top.get("bindings", {})),
             self.pools(top.get("pools", {})),
-            tuple(
-                self.directory(item, ("removed",)) for item in self.typed(top.get("removed", []), list, ("removed",))
-            ),
+            tuple(self.directory(item, ("removed",)) for item in removed),
         )
 
 

@@ -47,9 +47,8 @@ class Editor:
             if key not in node:
                 if value is None:
                     return
-                node[key] = (
-                    inline({}) if isinstance(node, tomlkit.items.InlineTable) else tomlkit.table(depth < len(keys))
-                )
+                in_line = isinstance(node, tomlkit.items.InlineTable)
+                node[key] = inline({}) if in_line else tomlkit.table(depth < len(keys))
             node = node[key]
         key = spelling(node, keys[-1])
         if value is None:
@@ -66,10 +65,11 @@ class Editor:
         self.removed(account, False)
 
     def removed(self, account: Account, removed: bool) -> None:
-        kept = [
-            item for item in self.find("removed") if config.expand(item, self.home) not in (account.dir, account.real)
-        ]
-        self.put("removed", value=kept + [tilde(account.dir)] * removed or None)
+        own = account.dir, account.real
+        listed = [item for item in self.find("removed") if config.expand(item, self.home) not in own]
+        if removed:
+            listed.append(tilde(account.dir))
+        self.put("removed", value=listed or None)
 
     def default(self, provider: str, name: str | None, strict: bool = False) -> None:
         self.put("defaults", provider, value=inline({"account": name, "strict": True}) if strict else name)
@@ -96,20 +96,17 @@ class Editor:
         for provider, members in pool.members.items():
             self.put("pools", pool.name, provider, value=list(members) or None)
         self.put("pools", pool.name, "mode", value=pool.mode)
-        self.put(
-            "pools", pool.name, "threshold", value=int(pool.threshold) if pool.threshold % 1 == 0 else pool.threshold
-        )
+        threshold = int(pool.threshold) if pool.threshold % 1 == 0 else pool.threshold
+        self.put("pools", pool.name, "threshold", value=threshold)
 
     def rename(self, account: Account, new: str) -> None:
         provider, old = account.provider, fold(account.name)
 
-        def carry(table: Any, key: str | int) -> None:
-            key = spelling(table, key) if isinstance(key, str) else key
-            if (
-                (isinstance(key, int) or key in table)
-                and isinstance(table[key], str)
-                and fold(table[key].strip()) == old
-            ):
+        def is_old(value: object) -> bool:
+            return isinstance(value, str) and fold(value.strip()) == old
+
+        def carry(table: Any, key: str) -> None:
+            if is_old(table.get(key := spelling(table, key))):
                 table[key] = new
 
         self.account(account)
@@ -126,8 +123,9 @@ class Editor:
             carry(binding, provider)
         for pool in self.find("pools").values():
             members = pool.get(spelling(pool, provider), [])
-            for index in range(len(members)):
-                carry(members, index)
+            for index, member in enumerate(members):
+                if is_old(member):
+                    members[index] = new
 
 
 @contextlib.contextmanager

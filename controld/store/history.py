@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from controld import protocol
-from controld.model import Event, Summary, Usage
+from controld.model import Account, Event, Summary, Usage
 from controld.store import files
 from controld.words import tilde
 from shim import Refusal
@@ -36,6 +36,10 @@ Indexed = tuple[float, int, Summary]
 def storable(values: Sequence[object]) -> list[object]:
     """SQLite takes no lone surrogates as text, so a path that is not UTF-8 goes in as a blob."""
     return [os.fsencode(v) if isinstance(v, str) and not v.isascii() and not v.isprintable() else v for v in values]
+
+
+def is_damage(error: Exception) -> bool:
+    return type(error) is sqlite3.DatabaseError  # Its subclasses are a full disk, a lock and the like.
 
 
 class History:
@@ -74,11 +78,7 @@ class History:
             return self.db
         except (sqlite3.Error, OSError) as error:
             logging.warning("history: %s", error)
-            return (
-                self.open(damaged=True)
-                if type(error) is sqlite3.DatabaseError and not damaged
-                else self.connect(":memory:")
-            )
+            return self.open(damaged=True) if is_damage(error) and not damaged else self.connect(":memory:")
 
     def check(self) -> None:
         if self.newer:
@@ -86,7 +86,7 @@ class History:
 
     def failed(self, error: sqlite3.Error) -> None:
         logging.warning("history: %s", error)
-        if type(error) is sqlite3.DatabaseError:  # Its subclasses are a full disk, a lock and the like.
+        if is_damage(error):
             self.db.close()
             self.db = self.open(damaged=True)
 
@@ -112,9 +112,12 @@ class History:
         self.run("INSERT OR IGNORE INTO events VALUES (?, ?, ?)", event.at, once, protocol.dumps(event))
         return True
 
-    def events(self, since: float = 0, limit: int | None = None) -> list[Event]:
-        sql = "SELECT event FROM events WHERE at >= ? ORDER BY at DESC, rowid DESC LIMIT ?"
-        rows = self.run(sql, since, -1 if limit is None else min(limit, 1 << 62))
+    def events(self, since: float = 0, limit: int | None = None, kinds: list[str] | None = None) -> list[Event]:
+        """The newest `limit` of them, oldest first."""
+        sql = """SELECT event FROM events WHERE at >= ?1
+            AND (?2 = 'null' OR json_extract(event, '$.kind') IN (SELECT value FROM json_each(?2)))
+            ORDER BY at DESC, rowid DESC LIMIT ?3"""
+        rows = self.run(sql, since, protocol.dumps(kinds), -1 if limit is None else min(limit, 1 << 62))
         return protocol.loads("[" + ",".join(row[0] for row in reversed(rows)) + "]", list[Event])
 
     def event(self, once: str) -> Event | None:
@@ -128,36 +131,37 @@ class History:
     def keep_usage(self, login: str, usage: Usage) -> None:
         self.run("REPLACE INTO usage VALUES (?, ?)", login, protocol.dumps(usage))
         # One sample a minute is plenty for a forecast.
-        samples = [
-            (login, w.name, w.at // 60 * 60, w.used_percent) for w in usage.windows if w.used_percent is not None
-        ]
-        self.run_many("REPLACE INTO samples VALUES (?, ?, ?, ?)", samples)
+        rows = [(login, w.name, w.at // 60 * 60, w.used_percent) for w in usage.windows if w.used_percent is not None]
+        self.run_many("REPLACE INTO samples VALUES (?, ?, ?, ?)", rows)
 
     def samples(self, login: str, window: str, since: float, step: float) -> list[tuple[float, float]]:
-        sql = (
-            "SELECT max(at), percent FROM samples WHERE login = ? AND name = ? AND at >= ? GROUP BY CAST(at / ? AS INT)"
-        )
+        """The last of each `step` seconds."""
+        sql = """SELECT max(at), percent FROM samples WHERE login = ? AND name = ? AND at >= ?
+            GROUP BY CAST(at / ? AS INT)"""
         return sorted(self.run(sql, login, window, since, step))
 
-    def owner(self, session: str) -> str | None:
-        rows = self.run("SELECT account FROM owners WHERE session = ?", session)
+    def owner(self, provider: str, session: str) -> str | None:
+        rows = self.run("SELECT account FROM owners WHERE session = ?", f"{provider}:{session}")
         return os.fsdecode(rows[0][0]) if rows else None
 
-    def keep_owner(self, session: str, account: str, at: float) -> None:
+    def keep_owner(self, account: Account, session: str, at: float) -> None:
+        """The later claim wins, unless it lies in the future."""
         sql = """INSERT INTO owners VALUES (?1, ?2, ?3)
             ON CONFLICT (session) DO UPDATE SET account = ?2, at = ?3 WHERE at <= ?3 OR at > ?4"""
-        self.run(sql, session, account, at, time.time())
+        self.run(sql, f"{account.provider}:{session}", account.key, at, time.time())
 
-    def moves(self, session: str) -> dict[str, float]:
+    def moves(self, provider: str, session: str | None) -> dict[str, float]:
         """The accounts that a session was moved from, and when."""
-        return {os.fsdecode(key): at for key, at in self.run("SELECT source, at FROM moves WHERE session = ?", session)}
+        rows = self.run("SELECT source, at FROM moves WHERE session = ?", f"{provider}:{session}")
+        return {os.fsdecode(key): at for key, at in rows}
 
     def moved(self) -> set[str]:
-        return {row[0] for row in self.run("SELECT DISTINCT session FROM moves")}
+        """The ids of the sessions that were ever moved."""
+        return {row[0].partition(":")[2] for row in self.run("SELECT DISTINCT session FROM moves")}
 
-    def keep_move(self, session: str, source: str, target: str, at: float) -> None:
-        self.run("REPLACE INTO moves VALUES (?, ?, ?)", session, source, at)
-        self.keep_owner(session, target, at)
+    def keep_move(self, source: Account, target: Account, session: str, at: float) -> None:
+        self.run("REPLACE INTO moves VALUES (?, ?, ?)", f"{source.provider}:{session}", source.key, at)
+        self.keep_owner(target, session, at)
 
     def summaries(self) -> dict[str, Indexed]:
         rows = self.run("SELECT * FROM summaries")

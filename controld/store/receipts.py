@@ -38,11 +38,8 @@ class Receipts:
 
     def read(self, launch: str, attempt: int) -> Receipt | None:
         receipt = self.load(self.path(launch, attempt), Receipt)
-        return (
-            receipt
-            if receipt and (receipt.version, receipt.id, receipt.attempt) == (VERSION, launch, attempt)
-            else None
-        )
+        fits = receipt and (receipt.version, receipt.id, receipt.attempt) == (VERSION, launch, attempt)
+        return receipt if fits else None
 
     def switch(self, launch: str, attempt: int) -> Switch | None:
         return self.load(self.path(launch, attempt) + ".switch", Switch)

@@ -2,18 +2,18 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 from msgspec import Struct
 
 from controld import protocol, system
-from controld.model import Binding, Identity
+from controld.model import Account, Binding, Identity
 from controld.store import files
 from controld.store.places import Places
 from controld.system import Stamp
 from controld.words import tilde
-from shim import Refusal
+from shim import Refusal, search
 
 VERSION = 1
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class Addition(Struct):
 class Install(Struct):
     version: int = VERSION
     places: Places = {}
-    path: str = "/usr/bin:/bin"
+    path: str = search.DEFAULT_PATH
     standard: dict[str, str | None] = {}  # For each enabled provider, its variable as it was exported then.
     shell_files: dict[str, Addition] = {}
 
@@ -51,15 +51,18 @@ class Memory(Struct):
     version: int = VERSION
     dirs: dict[str, Seen] = {}  # By account key.
     tmux: dict[str, Binding] = {}  # Defaults, by $TMUX.
-    hinted: bool = False
+    hinted: bool = False  # The user has been told of pools once.
+
+    def of(self, account: Account) -> Seen:
+        return self.dirs.setdefault(account.key, Seen())
 
 
 class Record(Generic[T]):
     """A JSON file that several processes read often and change seldom."""
 
-    def __init__(self, path: str, kind: type[T], blank: Callable[[], T]) -> None:
-        self.path, self.kind, self.blank = path, kind, blank
-        self.value = blank()
+    def __init__(self, path: str, kind: type[T]) -> None:
+        self.path, self.kind = path, kind
+        self.value = kind()
         self.stamp: Stamp | None = None
 
     def refresh(self) -> bool:
@@ -71,7 +74,7 @@ class Record(Generic[T]):
             data = files.read(self.path)
             if data is not None and json.loads(data)["version"] > VERSION:
                 raise Refusal(f"{tilde(self.path)} was written by a newer turnout. Upgrade, or set TURNOUT_OFF=1.")
-            self.value = self.blank() if data is None else protocol.loads(data, self.kind)
+            self.value = self.kind() if data is None else protocol.loads(data, self.kind)
         except (OSError, ValueError, KeyError, TypeError):
             raise Refusal(f"{tilde(self.path)} is damaged or unreadable. Delete it, then run: ctl enable") from None
         self.stamp = stamp
@@ -98,8 +101,8 @@ class Record(Generic[T]):
 
 
 def install(places: Places) -> Record[Install]:
-    return Record(f"{places['data']}/install.json", Install, Install)
+    return Record(f"{places['data']}/install.json", Install)
 
 
 def memory(places: Places) -> Record[Memory]:
-    return Record(f"{places['state']}/accounts.json", Memory, Memory)
+    return Record(f"{places['state']}/accounts.json", Memory)

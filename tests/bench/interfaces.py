@@ -15,6 +15,7 @@ from .timing import FLOOR, amount, call, command, fresh_world, in_turns, medians
 
 REPORTS = {"list": 6, "ps": 6, "which": 6, "usage": 6, "": None, "sessions": None, "sessions --all": None}
 REPORTS |= dict.fromkeys(["history", "statusline", "daemon status", "bind", "pool", "bind work", "sync --dry-run"])
+REPORTS |= dict.fromkeys(["history --since 1d --json", "run work claude -p", "completion --names"])
 
 
 def in_terminal(world, *argv):

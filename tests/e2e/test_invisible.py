@@ -5,11 +5,11 @@ import os
 import pwd
 import shutil
 import signal
-import subprocess
 import sys
 
 import pytest
 
+from controld.ctl.main import PLAIN_CALLS
 from tests.rig.terminal import eventually
 from tests.rig.world import PROMPT
 
@@ -123,9 +123,10 @@ def test_the_hot_path_imports_nothing_heavy(fake):
     assert added == {"shim", "shim.launch", "shim.client", "_json", "_socket"}
 
 
-@pytest.mark.parametrize("command", ["list", "ps", "which", "usage", "sessions", "history", "statusline"])
-def test_reports_import_nothing_heavy(fake, command):
+def test_reports_import_nothing_heavy(fake):
     fake.ctl("daemon", "start")
-    done = fake.run("ctl", command, env={"PYTHONPROFILEIMPORTTIME": "1"}, stdin=subprocess.DEVNULL)
-    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "argparse" in imported and not imported & {"msgspec", "trio", "psutil", "tomlkit", "platformdirs"}
+    for call in [*PLAIN_CALLS, ("usage", "work"), ("run", "work", "claude")]:
+        done = fake.run("ctl", *call, env={"PYTHONPROFILEIMPORTTIME": "1"})
+        imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+        assert done.returncode == 0 and ("argparse" in imported) == (call not in PLAIN_CALLS), call
+        assert not imported & {"msgspec", "trio", "psutil", "tomlkit", "platformdirs", "wcwidth", "json"}, call

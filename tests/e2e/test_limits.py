@@ -4,7 +4,7 @@ import json
 import re
 import signal
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -248,3 +248,10 @@ def test_figures_from_another_dir_are_not_taken_for_this_accounts(world):
     world.stand_in(f'#!/bin/sh\nCODEX_HOME={world.dir("codex", "spare")} exec {real} "$@"\n')
     row = usage(world, "codex", "work", "--refresh")
     assert "another dir" in row["error"] and (row["windows"], row["email"]) == ([], None)
+
+
+def test_times_are_in_the_callers_zone_whoever_started_the_daemon(fake):
+    fake.run("claude")
+    at = datetime.fromisoformat(fake.events("launch")[0]["at"])
+    for zone, hours in ("AAA-9", 9), ("BBB5", -5), ("UTC", 0):
+        assert f"\n{at + timedelta(hours=hours):%H:%M} " in fake.ctl("history", env={"TZ": zone})

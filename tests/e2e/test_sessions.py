@@ -1,6 +1,8 @@
 """The session list, the session origin, moves and hand-offs."""
 
+import json
 import os
+import socket
 import time
 
 import pytest
@@ -197,3 +199,23 @@ def test_a_session_belongs_where_it_went_on_even_without_the_shims(world, provid
     assert world.json("sessions")["sessions"][0]["account"] == "work"
     world.ask(provider, *RESUME[provider], session, "said on main", env={"TURNOUT_OFF": "1"})
     assert world.json("sessions")["sessions"][0]["account"] == "main"
+
+
+def test_a_daemon_killed_while_codex_forgets_a_session_costs_no_file(world):
+    session = begin(world, "codex", "main", "first words")
+    world.ctl("move", session, "work")
+    world.ask("codex", "resume", session, "said on work")
+    world.ask("codex", "resume", session, "said on main", env={"TURNOUT_OFF": "1"})
+    (rollout,) = world.transcripts("codex", "main")
+    before, real = rollout.read_bytes(), (world.bin / "codex").resolve()
+    # The deletion comes late, when the next daemon is up already.
+    world.stand_in(f'#!/bin/sh\n[ "$1" != delete ] || {{ kill -9 $PPID; sleep 2; }}\nexec {real} "$@"\n')
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(str(world.socket))
+        request = {"op": "move", "session": session, "account": "main", "replace": True, "env": world.environment()}
+        connection.sendall(json.dumps(request).encode() + b"\n")
+        assert connection.recv(1) == b""
+    eventually(lambda: not world.daemons())
+    world.ctl("daemon", "start")
+    eventually(lambda: "brought back" in (world.run("cat", world.state / "controld.log").stdout))
+    assert rollout.read_bytes() == before and list(rollout.parent.iterdir()) == [rollout]

@@ -141,6 +141,8 @@ def edit_last_message(terminal, provider):
     for key in keys:
         terminal.press(key)
         time.sleep(0.6)
+    if provider == "codex":
+        terminal.expect(r"(?s)Conversation reverted.*› beta words")
     terminal.press("\x15")
 
 

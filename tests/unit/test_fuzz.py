@@ -157,6 +157,7 @@ async def test_socket_messages(fake, caplog):
         "TURNOUT_LAUNCH": "a",
         "HOME": str(fake.home),
         "CODEX_HOME": "",
+        "TZ": "UTC",
     }
     base = {"cwd": str(fake.project), "pid": 0, "env": env, "provider": "claude", "args": ["-p", "--resume", ID]}
     base |= {
@@ -168,14 +169,18 @@ async def test_socket_messages(fake, caplog):
         "launch": "a",
         "text": "a",
         "status": 1,
+        "columns": 80,
+        "kinds": ["launch"],
     }
+    probing = protocol.List, protocol.Usage
+    ops = [kind.__name__.lower() for kind in routes.ROUTES if kind not in probing]
     rng, answered = random.Random(7), 0
     async with trio.open_nursery() as nursery:
         core = Core(places, nursery, resident=False)
         receipt = (await routes.answer(core, protocol.decode(json.dumps(base | {"op": "launch"}).encode())))["receipt"]
         base["receipt"] = json.loads(protocol.dumps(receipt))
         for _ in range(4000):
-            op = rng.choice("launch next hook which ps statusline history sessions session move switch status".split())  # noqa: SIM905
+            op = rng.choice(ops)
             with contextlib.suppress(Refusal):
                 reply = await routes.answer(core, protocol.decode(json.dumps(mutated(base | {"op": op}, rng)).encode()))
                 assert "controld failed" not in reply.get("error", ""), caplog.text

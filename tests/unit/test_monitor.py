@@ -8,7 +8,7 @@ import trio
 
 from controld.daemon import monitor, probes
 from controld.daemon.core import Core
-from controld.model import Probed
+from controld.model import Probed, Reading
 
 
 @pytest.fixture
@@ -33,6 +33,30 @@ async def test_two_probes_run_at_a_time_and_one_serves_all_who_ask(core, monkeyp
         for _ in range(3):
             askers.start_soon(monitor.refresh, core, core.registry.all(), 100)
     assert spans == [0, 0, 10, 10, 20, 20]
+
+
+async def test_probes_that_hang_do_not_leave_the_others_waiting_in_silence(core, monkeypatch, autojump_clock):
+    async def hanging(core, account, report):
+        await trio.sleep(probes.KEPT)
+
+    monkeypatch.setattr(probes, "run", hanging)
+    await monitor.refresh(core, core.registry.all(), 60)
+    errors = [monitor.trial(core, account).error or "" for account in core.registry.all()]
+    assert sum("other probes hang" in error for error in errors) == 4
+
+
+async def test_a_question_is_not_given_the_answer_of_a_probe_that_is_slow_to_end(core, monkeypatch, autojump_clock):
+    asked = []
+
+    async def lingering(core, account, report):
+        asked.append(trio.current_time())
+        report(Probed(True, reading=Reading(time.time())))
+        await trio.sleep(5)
+
+    monkeypatch.setattr(probes, "run", lingering)
+    for _ in range(2):
+        await monitor.refresh(core, [core.registry.named("codex", "work")], 60)
+    assert asked == [0, 5]
 
 
 async def test_nothing_is_probed_while_nobody_looks_or_launches(core, monkeypatch, autojump_clock):

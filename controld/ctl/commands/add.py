@@ -10,9 +10,10 @@ import os
 
 from msgspec.structs import replace
 
+from controld import system
 from controld.accounts import logins, sharing
 from controld.accounts.registry import Registry
-from controld.ctl import changes, link, pools, shares, show, signin, statuslines
+from controld.ctl import changes, link, options, pools, shares, show, signin, statuslines
 from controld.model import STANDARD, Account, Pool, ShareItem
 from controld.providers import PROVIDERS, provider_named
 from controld.providers.interface import Provider
@@ -32,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help="what to call it")
     parser.add_argument("--dir", help="its config dir (default: ~/.PROVIDER-NAME)")
     parser.add_argument("--no-login", action="store_true", help="do not sign in")
-    parser.add_argument("--device-auth", action="store_true", help="sign in with a code, where the CLI has that route")
+    options.with_device_auth(parser)
     shares.with_options(parser)
     parser.add_argument("--pool", help="put it in this pool")
 
@@ -43,21 +44,18 @@ def placed(registry: Registry, provider: Provider, name: str, given: str | None)
     known = listed.get(fold(name))
     if known and not given:
         return known
-    directory = changes.full_path(given) if given else f"{registry.home}/{provider.standard_dir}-{name}"
+    directory = changes.full_path(given) if given else f"{provider.standard_in(registry.home)}-{name}"
     account = registry.at(provider, name, directory)
     if known and known.real == account.real:
         return known
     names.check(name, [*listed, *registry.config.pools])
     for other in registry.all():
         if other.real == account.real and (other.provider != provider.name or registry.referenced(other)):
-            hint = f"ctl rename {signin.spelt(other)} {quote(name)}"
-            raise Refusal(
-                f"{tilde(directory)} is the dir of {changes.label(other)}. Choose another dir, or run: {hint}"
-            )
-        if other.real.startswith(account.real.rstrip("/") + "/") or account.real.startswith(other.real + "/"):
-            raise Refusal(
-                f"{tilde(directory)} is inside the dir of {changes.label(other)}, or holds it. Choose another."
-            )
+            remedy = f"Choose another dir, or run: ctl rename {quote(other.full_name)} {quote(name)}"
+            raise Refusal(f"{tilde(directory)} is the dir of {changes.label(other)}. {remedy}")
+        if other.real != account.real and system.nested(other.real, account.real):
+            whose = changes.label(other)
+            raise Refusal(f"{tilde(directory)} is inside the dir of {whose}, or holds it. Choose another.")
     if os.path.lexists(directory) and not os.path.isdir(directory):
         raise Refusal(f"{tilde(directory)} is no directory. Choose another with --dir.")
     return account
@@ -71,26 +69,35 @@ def pool_for(registry: Registry, args: argparse.Namespace, account: Account, sou
         return None
     taken = [*registry.config.pools, *(each.name for each in registry.all()), account.name]
     existing = registry.pools.get(source.key)
-    return pools.with_members(
-        registry, existing.name if existing else names.unused(["shared"], taken), [source, account], keep=True
-    )
+    name = existing.name if existing else names.unused(["shared"], taken)
+    return pools.with_members(registry, name, [source, account], keep=True)
+
+
+def items_for(args: argparse.Namespace, account: Account, source: Account, new: bool) -> tuple[ShareItem, ...]:
+    if source.key == account.key:
+        return ()
+    if args.share is not None or not new:
+        return tuple(args.share or ())
+    questions = ((item, f"Share {source.name}'s {what}?", default) for item, (what, default) in QUESTIONS.items())
+    return tuple(item for item, question, default in questions if show.confirm(question, default))
+
+
+def make_signed_in(registry: Registry, account: Account, device: bool) -> None:
+    if logins.standing(registry, account).signed_in is not False and signin.ask_cli(registry, account):
+        signin.announce(registry, account)
+    else:
+        signin.need_terminal(device, "--no-login")
+        signin.sign_in(registry, account, device)
 
 
 def run(args: argparse.Namespace) -> None:
     provider, registry = provider_named(args.provider), changes.registry()
     account = placed(registry, provider, args.name, args.dir)
-    source = (
-        registry.resolve_for(provider.name, args.source) if args.source else registry.accounts[provider.name][STANDARD]
-    )
+    source = registry.resolve_for(provider.name, args.source or STANDARD)
     if provider.profile.signed_in(account) is False and not args.no_login:
         signin.need_terminal(args.device_auth, "--no-login")
     new = account.key not in registry.by_key or not registry.referenced(account)
-    items = args.share
-    if items is None and new and source.key != account.key:
-        items = tuple(
-            i for i, (what, default) in QUESTIONS.items() if show.confirm(f"Share {source.name}'s {what}?", default)
-        )
-    if items and source.key != account.key:
+    if items := items_for(args, account, source, new):
         account = replace(account, share=tuple(dict.fromkeys(account.share + items)), source=source.name)
     pool = pool_for(registry, args, account, source, new)
     with changes.editing_config() as (registry, editor):
@@ -103,18 +110,12 @@ def run(args: argparse.Namespace) -> None:
             editor.pool(pool)
     account = registry.refresh().accounts[provider.name][fold(account.name)]
     show.line(f"{changes.label(account)} is in {tilde(account.dir)}.")
-    if items and account.share:
+    if items:
         sharing.apply(steps := sharing.plan(source, account, account.share))
         shares.tell(account, steps + sharing.unlinkable(source, account))
     if provider.hooks and statuslines.installed(link.places(), provider, source):
         statuslines.install(registry, provider, [account])
     if pool:
         show.line(pools.promise(pool))
-    if args.no_login:
-        return
-    if logins.standing(registry, account).signed_in is not False and signin.ask_cli(registry, account):
-        signin.announce(registry, account)
-    else:
-        signin.need_terminal(args.device_auth, "--no-login")
-        signin.sign_in(registry, account, args.device_auth)
-        signin.offer_first_run(account)
+    if not args.no_login:
+        make_signed_in(registry, account, args.device_auth)

@@ -3,63 +3,64 @@
 import argparse
 import os
 
-from controld.ctl import changes, show
+from controld.ctl import changes, options, show
+from controld.ctl.show import screen
 from controld.model import Binding
-from controld.protocol import Reply
 from controld.providers import PROVIDERS
+from controld.views.screen import place
 from controld.words import tilde
-from shim import Refusal
+from shim import Refusal, printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    show.with_account(parser, nargs="?")
+    options.with_account(parser, nargs="?")
     parser.add_argument("dir", metavar="DIR", nargs="?", default=".", help="the default is this one")
     parser.add_argument("--strict", action="store_true", help="refuse every other account there")
-    show.with_json(parser)
+    options.with_json(parser)
 
 
-def listing(reply: Reply) -> str:
+def listing(bindings: dict[str, Binding]) -> str:
+    from controld.views.tables import table
+
     rows = [
-        [
-            show.place(row["dir"]),
-            *(show.paint(row["accounts"].get(name, "")) for name in PROVIDERS),
-            "strict" * row["strict"],
-        ]
-        for row in reply["bindings"]
+        [place(path), *(printable(binding.accounts.get(name, "")) for name in PROVIDERS), "strict" * binding.strict]
+        for path, binding in bindings.items()
     ]
-    return show.table(["DIRECTORY", *map(str.upper, PROVIDERS), ""], rows) if rows else "No directory is bound."
+    return table(screen, ["DIRECTORY", *map(str.upper, PROVIDERS), ""], rows) if rows else "No directory is bound."
 
 
-def outcome(reply: Reply) -> str:
-    (row,) = reply["bindings"]
-    other = "refused" if row["strict"] else "not bound"
-    parts = [f"{name}: {row['accounts'].get(name, other)}" for name in PROVIDERS]
-    return show.paint(f"{tilde(row['dir'])} is bound{' strictly' * row['strict']}. {', '.join(parts)}")
+def outcome(path: str, binding: Binding) -> str:
+    other = "refused" if binding.strict else "not bound"
+    parts = [f"{name}: {binding.accounts.get(name, other)}" for name in PROVIDERS]
+    return printable(f"{tilde(path)} is bound{' strictly' * binding.strict}. {', '.join(parts)}")
+
+
+def bind(name: str, directory: str, strict: bool) -> tuple[str, Binding]:
+    real = os.path.realpath(changes.full_path(directory))
+    if not os.path.isdir(real):
+        raise Refusal(f"{tilde(real)} is no directory. Make it first, or check the spelling.")
+    with changes.editing_config() as (registry, editor):
+        accounts = registry.resolve(name)
+        path = registry.bindings.spelt(real) or real
+        before = registry.config.bindings.get(path, Binding({}))
+        names = {account.provider: account.name for account in accounts}
+        # Binding the other provider too leaves a strict binding strict. Binding the same one again sets it anew.
+        stays_strict = before.strict and not before.accounts.keys() <= names.keys()
+        binding = Binding(before.accounts | names, strict or stays_strict)
+        for account in accounts:
+            editor.account(account)
+        editor.binding(path, binding)
+    return path, binding
 
 
 def run(args: argparse.Namespace) -> None:
-    if not args.name:
-        if args.strict:
-            args.parser.error("--strict needs a NAME")
-        bindings = changes.registry().config.bindings
+    if args.name:
+        path, binding = bind(args.name, args.dir, args.strict)
+        bindings, text = {path: binding}, outcome(path, binding)
+    elif args.strict:
+        args.parser.error("--strict needs a NAME")
     else:
-        real = os.path.realpath(changes.full_path(args.dir))
-        if not os.path.isdir(real):
-            raise Refusal(f"{tilde(real)} is no directory. Make it first, or check the spelling.")
-        with changes.editing_config() as (registry, editor):
-            accounts = registry.resolve(args.name)
-            path = registry.bindings.spelt(real) or real
-            before = registry.config.bindings.get(path, Binding({}))
-            # Binding the other provider too leaves a strict binding strict. Binding the same one again sets it anew.
-            strict = args.strict or (before.strict and not {a.provider for a in accounts} >= before.accounts.keys())
-            bindings = {
-                path: Binding(before.accounts | {account.provider: account.name for account in accounts}, strict)
-            }
-            for account in accounts:
-                editor.account(account)
-            editor.binding(path, bindings[path])
-    rows = [
-        {"dir": path, "accounts": binding.accounts, "strict": binding.strict}
-        for path, binding in sorted(bindings.items())
-    ]
-    show.report(args, {"bindings": rows}, outcome if args.name else listing)
+        bindings = dict(sorted(changes.registry().config.bindings.items()))
+        text = listing(bindings)
+    rows = [{"dir": path, "accounts": each.accounts, "strict": each.strict} for path, each in bindings.items()]
+    show.report(args, {"bindings": rows}, text)

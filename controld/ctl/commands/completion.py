@@ -6,7 +6,7 @@ fish  ctl completion fish | source     in config.fish"""
 
 import argparse
 
-from controld.ctl import main
+from controld.ctl import parsing
 from shim import printable
 
 # Not shtab.cmd, which lets the shell expand what a name holds.
@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
         args.parser.error("name the shell")
     import shtab
 
-    parser = main.whole_parser(deep=True)
+    parser = parsing.whole_parser(deep=True)
     commands = next(action for action in parser._actions if isinstance(action, argparse._SubParsersAction))
     for action in (action for command in commands.choices.values() for action in command._actions):
         if action.metavar == "NAME":

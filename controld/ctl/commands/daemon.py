@@ -7,8 +7,9 @@ import os
 import signal
 import time
 
-from controld.ctl import link, show
+from controld.ctl import link, options, show
 from controld.store import places as store
+from controld.views.screen import place
 from shim import Refusal, client, spawn
 
 TYPE_CHECKING = False
@@ -20,7 +21,7 @@ STOPPING = 15
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=["start", "stop", "status", "install", "uninstall"])
-    show.with_json(parser)
+    options.with_json(parser)
 
 
 def status() -> "Message":
@@ -38,14 +39,12 @@ def status() -> "Message":
 
 
 def render(reply: "Message") -> str:
-    state = f"running, pid {reply['pid']}" if reply["running"] else "not running. The next launch starts it"
-    state = f"not answering, pid {reply['hung']}. Run: ctl daemon stop" if reply["hung"] else state
-    return "\n".join(
-        [
-            f"controld is {state}",
-            *(f"  {key:7}{show.place(reply[key])}" for key in ("socket", "shims", "config", "log")),
-        ]
-    )
+    if reply["hung"]:
+        state = f"not answering, pid {reply['hung']}. Run: ctl daemon stop"
+    else:
+        state = f"running, pid {reply['pid']}" if reply["running"] else "not running. The next launch starts it"
+    paths = [f"  {key:7}{place(reply[key])}" for key in ("socket", "shims", "config", "log")]
+    return "\n".join([f"controld is {state}", *paths])
 
 
 def stop() -> None:
@@ -70,5 +69,7 @@ def run(args: argparse.Namespace) -> None:
     elif args.action != "status":
         from controld.ctl import service
 
-        return service.install() if args.action == "install" else service.uninstall()
-    return show.report(args, status(), render)
+        (service.install if args.action == "install" else service.uninstall)()
+        return
+    reply = status()
+    show.report(args, reply, render(reply))

@@ -38,11 +38,8 @@ def run(args: argparse.Namespace) -> None:
         return
     for path in dict.fromkeys([*record.value.shell_files, *shells.startup_files(places["home"])]):
         shells.remove_block(path, record.value.shell_files.get(path, records.Addition()))
-    for path in (
-        record.path,
-        f"{record.path}.lock",
-        *(shells.script_of(shell, places["data"]) for shell in shells.SHELLS),
-    ):
+    loaded = [shells.script_of(shell, places["data"]) for shell in shells.SHELLS]
+    for path in record.path, f"{record.path}.lock", *loaded:
         files.remove(path)
     for directory in store.shims(places), f"{places['data']}/plugins", places["data"]:
         with contextlib.suppress(OSError):

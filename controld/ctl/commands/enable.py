@@ -24,13 +24,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def exported(provider: Provider) -> str | None:
     """The dir that the user has exported, which becomes the standard account. Not one that a launch set."""
-    value = os.environ.get(provider.variable)
-    if not value or value == protocol.lineage(os.environ).values.get(provider.name):
-        return None
-    if not os.path.isabs(value):
-        raise Refusal(
-            f"{provider.variable} is no full path, so it means another dir in every directory. Correct or unset it."
-        )
+    value = protocol.own_value(os.environ, provider.name, provider.variable)
+    if value and not os.path.isabs(value):
+        cause = f"{provider.variable} is no full path, so it means another dir in every directory."
+        raise Refusal(f"{cause} Correct or unset it.")
     return value
 
 
@@ -40,12 +37,22 @@ def modify_path(record: records.Record[records.Install]) -> None:
         try:
             with record.change() as install:
                 install.shell_files.setdefault(path, shells.addition(path))
-            changed += [tilde(path)] * shells.add_block(path, shells.loading(shell, places["data"]))
+            if shells.add_block(path, shells.loading(shell, places["data"])):
+                changed.append(tilde(path))
         except OSError as error:
             script = quote(shells.script_of(shell, places["data"]))
             say(f"cannot change {tilde(path)}: {error.strerror}. Add this at its end yourself: source {script}")
     if changed:
         show.line(f"Changed: {', '.join(changed)}")
+
+
+def explain_other_callers(providers: list[Provider]) -> None:
+    show.line("For a crontab, put this line at its top:")
+    show.line(shells.crontab_line(store.shims(link.places())))
+    for provider in providers:
+        if provider.editor_setting:
+            launcher = protocol.dumps(scripts.launcher_of(link.places(), provider))
+            show.line(f'For VS Code, set "{provider.editor_setting}": {launcher}')
 
 
 def offer_adoption(registry: Registry) -> None:
@@ -65,11 +72,8 @@ def run(args: argparse.Namespace) -> None:
     if ":" in directory or "\n" in directory:
         raise Refusal(f"{directory} cannot be on PATH. Set XDG_DATA_HOME to a path without a colon.")
     providers = [provider_named(args.provider)] if args.provider else list(PROVIDERS.values())
-    entries = [
-        entry
-        for entry in dict.fromkeys(os.environ.get("PATH", "").split(":"))
-        if entry.startswith("/") and entry != directory
-    ]
+    path = os.environ.get("PATH", "").split(":")
+    entries = [entry for entry in dict.fromkeys(path) if entry.startswith("/") and entry != directory]
     with editing.edit(places, PROVIDERS), record.change() as install:
         install.places, install.path = places, ":".join(entries)
         for provider in providers:
@@ -87,14 +91,8 @@ def run(args: argparse.Namespace) -> None:
             show.line(f"{provider.name} is not installed. Once it is, it runs through turnout.")
     if not args.no_modify_path:
         modify_path(record)
-    if os.environ.get("PATH", "").split(":")[0] != directory:
-        show.line(
-            "For this shell, run: " + ("ctl env | source" if shells.own_shell() == "fish" else 'eval "$(ctl env)"')
-        )
-    show.line("For a crontab, put this line at its top:")
-    show.line(shells.crontab_line(directory))
-    for provider in providers:
-        if provider.editor_setting:
-            launcher = protocol.dumps(scripts.launcher_of(places, provider))
-            show.line(f'For VS Code, set "{provider.editor_setting}": {launcher}')
+    if path[0] != directory:
+        command = "ctl env | source" if shells.own_shell() == "fish" else 'eval "$(ctl env)"'
+        show.line(f"For this shell, run: {command}")
+    explain_other_callers(providers)
     offer_adoption(changes.registry())

@@ -1,18 +1,19 @@
 """Bare `ctl`: accounts, limits and running launches."""
 
-import argparse
 import os
 
-from controld.ctl import gauges, link, show
-from controld.ctl.commands import ps
+from controld.ctl import link, show
 from controld.store import places as store
 
-configure = show.with_json
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import Namespace
 
 
-def run(args: argparse.Namespace) -> None:
-    reply = link.ask("usage") | link.ask("ps")
-    lines = [*gauges.cards(gauges.in_use(reply["accounts"]), show.columns()), ps.render(reply)]
+def run(args: "Namespace") -> None:
+    if args.json:
+        show.data(link.ask("usage") | link.ask("ps"))
+        return
+    print(link.drawn("usage"), link.drawn("ps"), sep="\n")
     if not os.path.isdir(store.shims(link.places())):
-        lines.append("The shims are not installed. Begin with: ctl enable")
-    show.report(args, reply, lambda _: "\n".join(lines))
+        print("The shims are not installed. Begin with: ctl enable")

@@ -2,12 +2,12 @@
 
 import argparse
 
-from controld.ctl import link, show
+from controld.ctl import link, options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    show.with_session(parser)
-    show.with_account(parser, nargs="?", help="the account of the fresh session (default: that of the old one)")
+    options.with_session(parser)
+    options.with_account(parser, nargs="?", help="the account of the fresh session (default: that of the old one)")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -4,15 +4,15 @@ import argparse
 
 from controld.accounts import logins
 from controld.accounts.registry import Registry
-from controld.ctl import changes, show, signin
+from controld.ctl import changes, options, show, signin
 from controld.model import Account
 from controld.providers import PROVIDERS
 from shim import Refusal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    show.with_account(parser)
-    parser.add_argument("--device-auth", action="store_true", help="sign in with a code, where the CLI has that route")
+    options.with_account(parser)
+    options.with_device_auth(parser)
     parser.add_argument("--force", action="store_true", help="do not ask before a login is revoked")
     parser.add_argument("--accept", action="store_true", help="keep the login that is there now")
 
@@ -21,7 +21,7 @@ def one_of(registry: Registry, accounts: list[Account]) -> Account:
     """Of namesakes, the one that needs it."""
     needy = [a for a in accounts if (standing := logins.standing(registry, a)).fault or standing.signed_in is False]
     if len(accounts) > 1 and len(needy) != 1:
-        raise Refusal(f"say which one: {' or '.join(f'ctl login {signin.spelt(account)}' for account in accounts)}")
+        raise Refusal(f"say which one: {' or '.join(map(logins.remedy, accounts))}")
     return (needy or accounts)[0]
 
 
@@ -29,11 +29,9 @@ def guard_revocation(registry: Registry, account: Account, force: bool) -> None:
     warning = f"{PROVIDERS[account.provider].label} revokes the login of {account.name} as soon as a new sign-in starts"
     if running := changes.running_on(account):
         raise Refusal(f"{warning}, and launches are running on it ({', '.join(running)}). Quit them first.")
-    if (
-        logins.standing(registry, account).signed_in is not False
-        and not force
-        and not show.confirm(f"{warning}. Go on?", False)
-    ):
+    if force or logins.standing(registry, account).signed_in is False:
+        return
+    if not show.confirm(f"{warning}. Go on?", False):
         raise Refusal(f"{warning}. To go on, add --force.")
 
 
@@ -46,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
     registry.refresh()
     if args.accept:
         if not (held := [account for account in accounts if signin.ask_cli(registry, account) is not False]):
-            raise Refusal(f"{accounts[0].name} holds no login to accept. Run: ctl login {signin.spelt(accounts[0])}")
+            raise Refusal(f"{accounts[0].name} holds no login to accept. Run: {logins.remedy(accounts[0])}")
         for account in held:
             logins.accept(registry, account)
             signin.announce(registry, account)
@@ -55,4 +53,3 @@ def run(args: argparse.Namespace) -> None:
         guard_revocation(registry, accounts[0], args.force)
     signin.need_terminal(args.device_auth, "--device-auth")
     signin.sign_in(registry, accounts[0], args.device_auth)
-    signin.offer_first_run(accounts[0])

@@ -12,11 +12,12 @@ Modes:
 import argparse
 from typing import get_args
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from controld.accounts.registry import Registry
-from controld.ctl import changes, pools, show
-from controld.model import Mode, Pool
+from controld.ctl import changes, options, pools, show
+from controld.ctl.show import screen
+from controld.model import THRESHOLD, Mode, Pool
 from controld.protocol import Reply
 from controld.words import fold, quote
 from shim import Refusal
@@ -30,11 +31,11 @@ def percent(text: str) -> float:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pool", metavar="POOL", nargs="?")
-    show.with_account(parser, "names", nargs="*", default=[])
+    options.with_account(parser, "names", nargs="*", default=[])
     parser.add_argument("--mode", type=str.lower, choices=get_args(Mode))
-    parser.add_argument("--threshold", type=percent, metavar="N", help="fall back from N percent on (default: 98)")
+    parser.add_argument("--threshold", type=percent, metavar="N", help=f"fall back from N%% on (default: {THRESHOLD})")
     parser.add_argument("--delete", action="store_true", help="dissolve the pool")
-    show.with_json(parser)
+    options.with_json(parser)
 
 
 def existing(registry: Registry, name: str) -> Pool:
@@ -43,38 +44,45 @@ def existing(registry: Registry, name: str) -> Pool:
     raise Refusal(f'no pool "{name}". Make it with: ctl pool {quote(name)} NAME NAME...')
 
 
-def render(reply: Reply) -> str:
-    blocks = []
-    for row in reply["pools"]:
-        members = [f"  {provider}: {', '.join(names)}" for provider, names in row["members"].items()]
-        blocks.append("\n".join([show.paint(row["name"], bold=True), *map(show.paint, members + row["notes"])]))
-    return "\n\n".join(blocks) or "There is no pool, so nothing moves by itself. See: ctl pool --help"
+def change(args: argparse.Namespace) -> None:
+    with changes.editing_config() as (registry, editor):
+        accounts = [account for name in args.names for account in registry.resolve(name)]
+        if accounts:
+            pool = pools.with_members(registry, args.pool, accounts, keep=False)
+        else:
+            pool = existing(registry, args.pool)
+        for account in accounts:
+            editor.account(account)
+        editor.pool(replace(pool, mode=args.mode or pool.mode, threshold=args.threshold or pool.threshold))
+
+
+def dissolve(args: argparse.Namespace) -> None:
+    with changes.editing_config() as (registry, editor):
+        pool = existing(registry, args.pool)
+        editor.put("pools", pool.name, value=None)
+    show.report(args, {"pools": []}, screen.paint(f"Pool {pool.name} is dissolved."))
+
+
+def told(row: Reply) -> str:
+    members = [f"  {provider}: {', '.join(names)}" for provider, names in row["members"].items()]
+    return "\n".join([screen.paint(row["name"], bold=True), *map(screen.paint, members + row["notes"])])
+
+
+def report(args: argparse.Namespace) -> None:
+    registry = changes.registry()
+    shown = [existing(registry, args.pool)] if args.pool else registry.config.pools.values()
+    rows = [asdict(pool) | {"notes": [pools.promise(pool), *pools.differences(registry, pool)]} for pool in shown]
+    text = "\n\n".join(map(told, rows)) or "There is no pool, so nothing moves by itself. See: ctl pool --help"
+    show.report(args, {"pools": rows}, text)
 
 
 def run(args: argparse.Namespace) -> None:
     changing = bool(args.names or args.mode or args.threshold)
     if ((changing or args.delete) and not args.pool) or (changing and args.delete):
         args.parser.error("name the POOL, and either change it or --delete it")
-    if changing or args.delete:
-        with changes.editing_config() as (registry, editor):
-            accounts = [account for name in args.names for account in registry.resolve(name)]
-            pool = (
-                pools.with_members(registry, args.pool, accounts, keep=False)
-                if accounts
-                else existing(registry, args.pool)
-            )
-            for account in accounts:
-                editor.account(account)
-            if args.delete:
-                editor.put("pools", pool.name, value=None)
-            else:
-                editor.pool(replace(pool, mode=args.mode or pool.mode, threshold=args.threshold or pool.threshold))
     if args.delete:
-        return show.report(args, {"pools": []}, lambda _: show.paint(f"Pool {pool.name} is dissolved."))
-    registry, rows = changes.registry(), []
-    for pool in [existing(registry, args.pool)] if args.pool else registry.config.pools.values():
-        notes = [pools.promise(pool), *pools.differences(registry, pool)]
-        rows.append(
-            {"name": pool.name, "members": pool.members, "mode": pool.mode, "threshold": pool.threshold, "notes": notes}
-        )
-    return show.report(args, {"pools": rows}, render)
+        dissolve(args)
+        return
+    if changing:
+        change(args)
+    report(args)

@@ -4,22 +4,21 @@ import argparse
 import os
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from controld.accounts.registry import Registry
-from controld.ctl import changes, show
+from controld.ctl import changes, options, show
 from controld.model import STANDARD, Account
 from controld.words import fold, tilde
 from shim import Refusal
 
-configure = show.with_account
+configure = options.with_account
 
 
 def users(registry: Registry, account: Account) -> Iterator[str]:
-    name = fold(account.name)
-    yield from (
-        rule for provider, used, rule in registry.config.uses() if (provider, fold(used)) == (account.provider, name)
-    )
+    yield from (rule for provider, name, rule in registry.config.uses() if registry.named(provider, name) == account)
     for session, binding in registry.memory.value.tmux.items():
-        if fold(binding.accounts.get(account.provider, "")) == name and changes.tmux_alive(session):
+        if binding.names(account) and changes.tmux_alive(session):
             yield "the default of a tmux session"
     yield from (f"launch {launch}" for launch in changes.running_on(account))
 
@@ -34,13 +33,9 @@ def run(args: argparse.Namespace) -> None:
                 raise Refusal(f"{changes.label(account)} is used by {', '.join(used[:5])}. Change or end that first.")
             editor.put("accounts", account.provider, account.name, value=None)
             editor.removed(account, True)
-            for other in registry.accounts[account.provider].values():
-                if other.share and fold(other.source) == fold(
-                    account.name
-                ):  # Its links stay, and sync leaves them alone.
-                    editor.account(Account(other.provider, other.name, other.dir, other.real, other.value))
+            for other in registry.of(account.provider):
+                if other.share and fold(other.source) == fold(account.name):
+                    editor.account(replace(other, share=()))  # Its links stay, and sync leaves them alone.
     for account in accounts:
-        show.line(
-            f"Removed {changes.label(account)}."
-            + f" Its files stay in {tilde(account.dir)}." * os.path.isdir(account.dir)
-        )
+        kept = f" Its files stay in {tilde(account.dir)}." if os.path.isdir(account.dir) else ""
+        show.line(f"Removed {changes.label(account)}.{kept}")

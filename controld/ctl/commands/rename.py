@@ -2,15 +2,14 @@
 
 import argparse
 
-from controld.ctl import changes, show
+from controld.ctl import changes, options, show
 from controld.model import STANDARD
 from controld.rules import names
-from controld.words import fold
 from shim import Refusal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    show.with_account(parser)
+    options.with_account(parser)
     parser.add_argument("new", metavar="NEW")
 
 
@@ -20,13 +19,12 @@ def run(args: argparse.Namespace) -> None:
         for account in accounts:
             if account.name == STANDARD:
                 raise Refusal(f"the standard account is always called {STANDARD}.")
-            names.check(
-                args.new, [*(registry.accounts[account.provider].keys() - {fold(account.name)}), *registry.config.pools]
-            )
+            others = [other.name for other in registry.of(account.provider) if other != account]
+            names.check(args.new, [*others, *registry.config.pools])
             editor.rename(account, args.new)
     with registry.memory.change() as memory:
         for account in accounts:
             for binding in memory.tmux.values():
-                if fold(binding.accounts.get(account.provider, "")) == fold(account.name):
+                if binding.names(account):
                     binding.accounts[account.provider] = args.new
             show.line(f"{changes.label(account)} is now called {args.new}.")

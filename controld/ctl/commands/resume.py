@@ -2,11 +2,11 @@
 
 import argparse
 
-from controld.ctl import link, show
+from controld.ctl import link, options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    show.with_session(parser, nargs="?", default="last")
+    options.with_session(parser, nargs="?", default="last")
 
 
 def run(args: argparse.Namespace) -> None:

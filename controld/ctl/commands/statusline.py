@@ -2,23 +2,25 @@
 
 In tmux.conf: set -g status-right '#(TMUX_PANE=#{pane_id} ctl statusline --format tmux)'"""
 
-import argparse
 import os
 import select
 import sys
 
 from controld.ctl import link, show
 
-FORMATS = ("claude", "tmux", "plain")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import ArgumentParser, Namespace
+
+OWN_FORMATS = ("tmux", "plain")  # Any other is the name of the CLI whose status line this is.
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure(parser: "ArgumentParser") -> None:
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--install", action="store_true", help="on every account, beside a status line that you have")
     action.add_argument("--uninstall", action="store_true", help="restore what was there")
-    parser.add_argument(
-        "--format", type=str.lower, choices=FORMATS, help="the default is claude if JSON comes on stdin, else plain"
-    )
+    about = "the default is claude if JSON comes on stdin, else plain"
+    parser.add_argument("--format", type=str.lower, choices=("claude", *OWN_FORMATS), help=about)
 
 
 def change(install: bool) -> None:
@@ -28,21 +30,24 @@ def change(install: bool) -> None:
     registry = changes.registry()
     for provider in PROVIDERS.values():
         if provider.hooks and install:
-            statuslines.install(registry, provider, list(registry.accounts[provider.name].values()))
+            statuslines.install(registry, provider, registry.of(provider.name))
         elif provider.hooks:
             statuslines.uninstall(registry, provider)
     show.line(f"turnout's status line is {'on every account' if install else 'on no account'}.")
 
 
-def run(args: argparse.Namespace) -> None:
+def piped(patience: float | None) -> str:
+    if sys.stdin and not os.isatty(0) and select.select([0], [], [], patience)[0]:
+        return sys.stdin.buffer.read().decode(errors="replace")
+    return ""
+
+
+def run(args: "Namespace") -> None:
     if args.install or args.uninstall:
-        return change(args.install)
-    piped = (
-        sys.stdin
-        and not os.isatty(0)
-        and (args.format == FORMATS[0] or (not args.format and select.select([0], [], [], 0.05)[0]))
-    )
-    payload = sys.stdin.buffer.read().decode(errors="replace") if piped else ""
-    if payload or args.format == FORMATS[0]:
-        return print(link.ask("hook", provider=FORMATS[0], payload=payload)["text"])
-    return print(link.ask("statusline", format=args.format or "plain")["text"])
+        change(args.install)
+    elif args.format and args.format not in OWN_FORMATS:
+        print(link.ask("hook", provider=args.format, payload=piped(None))["text"])
+    elif not args.format and (payload := piped(0.05)):
+        print(link.ask("hook", payload=payload)["text"])
+    else:
+        print(link.ask("statusline", format=args.format or "plain")["text"])

@@ -5,12 +5,13 @@ Without NAME it accepts the offer, or lists the choices."""
 
 import argparse
 
-from controld.ctl import link, show
+from controld.ctl import link, options, show
+from controld.ctl.show import screen
 from shim import say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    show.with_account(parser, nargs="?")
+    options.with_account(parser, nargs="?")
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--launch", metavar="ID", help="this launch, as ctl ps names it")
     which.add_argument("--all", action="store_true", help="every terminal session")
@@ -19,14 +20,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--force", action="store_true", help="even if that kills a background shell, keeps the login or loses the model"
     )
-    show.with_json(parser)
+    options.with_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    options = {key: getattr(args, key) for key in ("launch", "all", "when_idle", "cancel", "force")}
-    reply = link.ask("switch", account=args.name, **options)
-    lines = {f"{row['launch']}: " * args.all + row["message"]: row["state"] == "refused" for row in reply["switches"]}
-    show.report(args, reply, lambda _: "\n".join(show.paint(line) for line, refused in lines.items() if not refused))
-    for line in filter(lines.get, lines):
-        say(line)
-    return int(any(lines.values()))
+    fields = {key: getattr(args, key) for key in ("launch", "all", "when_idle", "cancel", "force")}
+    reply = link.ask("switch", account=args.name, **fields)
+    done: list[str] = []
+    refused: list[str] = []
+    for row in reply["switches"]:
+        message = f"{row['launch']}: {row['message']}" if args.all else row["message"]
+        (refused if row["state"] == "refused" else done).append(message)
+    show.report(args, reply, "\n".join(map(screen.paint, done)))
+    for message in refused:
+        say(message)
+    return int(bool(refused))

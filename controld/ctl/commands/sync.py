@@ -9,17 +9,16 @@ from msgspec.structs import replace
 
 from controld.accounts import sharing
 from controld.accounts.registry import Registry
-from controld.ctl import changes, shares, show
+from controld.ctl import changes, options, shares, show
 from controld.model import Account
-from controld.words import fold
 from shim import Refusal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    show.with_account(parser, nargs="?")
+    options.with_account(parser, nargs="?")
     shares.with_options(parser)
     parser.add_argument("--dry-run", action="store_true", help="show the plan, and change nothing")
-    show.with_json(parser)
+    options.with_json(parser)
 
 
 def pairs(registry: Registry, args: argparse.Namespace) -> list[tuple[Account, Account]]:
@@ -27,8 +26,7 @@ def pairs(registry: Registry, args: argparse.Namespace) -> list[tuple[Account, A
     sources = {account.provider: account for account in registry.resolve(args.source)} if args.source else None
     found = []
     for target in registry.resolve(args.name) if args.name else filter(registry.adopted, registry.all()):
-        listed = registry.accounts[target.provider]
-        source = listed.get(fold(target.source)) if sources is None else sources.get(target.provider)
+        source = registry.named(target.provider, target.source) if sources is None else sources.get(target.provider)
         if not source and sources is None:
             raise Refusal(f'{target.name} shares with "{target.source}", which is gone. Name another with --from.')
         if source and source.key != target.key:
@@ -42,7 +40,8 @@ def run(args: argparse.Namespace) -> None:
         chosen = pairs(changes.registry(), args)
     else:
         with changes.editing_config() as (registry, editor):
-            for source, target in (chosen := pairs(registry, args)):
+            chosen = pairs(registry, args)
+            for source, target in chosen:
                 if args.share is not None or (args.source and target.share):
                     editor.account(source)
                     editor.account(target)
@@ -55,9 +54,6 @@ def run(args: argparse.Namespace) -> None:
         rows += [{"provider": target.provider, "account": target.name} | msgspec.structs.asdict(step) for step in steps]
         if not args.json:
             shares.tell(target, steps, done=not args.dry_run)
-    idle = (
-        "Everything is level."
-        if any(target.share for _, target in chosen)
-        else "Nothing is shared. To start: ctl sync --share setup"
-    )
-    show.report(args, {"steps": rows}, lambda _: "" if rows else idle)
+    sharing_any = any(target.share for _, target in chosen)
+    idle = "Everything is level." if sharing_any else "Nothing is shared. To start: ctl sync --share setup"
+    show.report(args, {"steps": rows}, "" if rows else idle)

@@ -19,11 +19,7 @@ def run(args: argparse.Namespace) -> None:
         spelt, real = registry.bindings.spelt, os.path.realpath(given)
         if not (path := spelt(given) or spelt(real)):
             above = next(filter(None, map(spelt, system.ancestors(real))), None)
-            hint = (
-                f"It follows {tilde(above)}: ctl unbind {quote(above)}"
-                if above
-                else "See those that there are with: ctl bind"
-            )
+            hint = f"It follows {tilde(above)}: ctl unbind {quote(above)}" if above else "See them all with: ctl bind"
             raise Refusal(f"{tilde(given)} has no binding. {hint}")
         editor.binding(path, None)
     show.line(f"{tilde(path)} is no longer bound.")

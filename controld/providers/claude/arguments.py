@@ -40,9 +40,9 @@ COMMANDS = frozenset(
     """.split()  # noqa: SIM905
 )
 PATHS = ("--add-dir", "--agents", "--mcp-config", "--plugin-dir", "--settings")
-GATEWAY_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 KEYS = (
-    *GATEWAY_KEYS,
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
     "CLAUDE_CODE_OAUTH_TOKEN",
     "CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR",
     "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR",
@@ -92,12 +92,9 @@ def override(call: Call, env: Env) -> Override | None:
 
 def by_id(args: Sequence[str], session: str) -> list[str]:
     tokens, rewritten = scan(args), list(args)
-    for start, end in sorted(
-        {(token.start, token.end) for token in tokens if token.name == "--continue"}, reverse=True
-    ):
-        bundled = [
-            word for token in tokens if token.start == start and token.name != "--continue" for word in token.words
-        ]
+    spans = {(token.start, token.end) for token in tokens if token.name == "--continue"}
+    for start, end in sorted(spans, reverse=True):
+        bundled = flags.words(token for token in tokens if token.start == start and token.name != "--continue")
         rewritten[start:end] = ["--resume", session, *bundled]
     return rewritten
 
@@ -122,6 +119,7 @@ def streams(args: Sequence[str]) -> list[Stream]:
 
 
 def remainder(token: Token, resumption: Resumption) -> list[str]:
+    """A budget, less what the attempts so far have used."""
     cost, turns = transcript.consumed(resumption.transcript, resumption.began)
     try:
         left = round(float(token.values[0]) - (turns if token.name == "--max-turns" else cost), 6)
@@ -133,12 +131,11 @@ def remainder(token: Token, resumption: Resumption) -> list[str]:
 
 
 def anchored(token: Token, cwd: str) -> list[str]:
+    """With its paths made full, for a successor that starts in another directory. Inline JSON is no path."""
     if token.name not in PATHS and not token.name.endswith("-file"):
         return token.words
-    return [
-        token.name,
-        *(value if value.lstrip().startswith("{") else os.path.join(cwd, value) for value in token.values),
-    ]
+    values = [value if value.lstrip().startswith("{") else os.path.join(cwd, value) for value in token.values]
+    return [token.name, *values]
 
 
 def from_session(tokens: list[Token], resumption: Resumption) -> list[str]:
@@ -147,7 +144,7 @@ def from_session(tokens: list[Token], resumption: Resumption) -> list[str]:
     # A resume restores the model of the last answer, so the flag is needed only before there is one.
     words = ["--model", given["--model"]] if "--model" in given and not progress.answered else []
     if not progress.permissions:
-        return words + [word for t in tokens if t.carry == "session" and t.name != "--model" for word in t.words]
+        return words + flags.words(token for token in tokens if token.carry == "session" and token.name != "--model")
     if "--dangerously-skip-permissions" in given:
         words.append("--allow-dangerously-skip-permissions")
     return [*words, "--permission-mode", "manual" if progress.permissions == "default" else progress.permissions]

@@ -34,10 +34,8 @@ def environment(env: Env, plugin_dir: str, wanted: bool) -> dict[str, str | None
     given = env.get(PLUGIN_DIRS, "").split(":")
     if (plugin_dir in given) == wanted:
         return {}
-    return {
-        PLUGIN_DIRS: ":".join([entry for entry in given if entry not in ("", plugin_dir)] + [plugin_dir] * wanted)
-        or None
-    }
+    others = [entry for entry in given if entry not in ("", plugin_dir)]
+    return {PLUGIN_DIRS: ":".join([*others, plugin_dir] if wanted else others) or None}
 
 
 def parse(payload: str) -> HookCall:

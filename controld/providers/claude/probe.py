@@ -12,21 +12,16 @@ CACHE_SECONDS = 3600  # The oldest that figures from the CLI's cache can be.
 
 def question() -> tuple[list[str], dict[str, str], list[Json]]:
     request = {"subtype": "get_usage", "skip_behaviors": True}
-    return (
-        ARGS.split(),
-        dict.fromkeys(OFF, "1"),
-        [{"type": "control_request", "request_id": "1", "request": request}],
-    )
+    message = {"type": "control_request", "request_id": "1", "request": request}
+    return ARGS.split(), dict.fromkeys(OFF, "1"), [message]
 
 
 def figures(limits: Json, at: float) -> Reading:
     found = windows.by_key(limits, "utilization")
     for row in reading.sequence(limits, "limits"):
         if (kind := reading.text(row, "kind")) and (percent := reading.number(row, "percent")) is not None:
-            scope = reading.text(row, "scope", "model", "display_name") or reading.text(
-                row, "scope", "surface", "display_name"
-            )
-            window = windows.window(kind, percent, row.get("resets_at"), scope)
+            model, surface = (reading.text(row, "scope", key, "display_name") for key in ("model", "surface"))
+            window = windows.window(kind, percent, row.get("resets_at"), model or surface)
             found.setdefault(window.name, window)
     room = False
     if reading.flag(limits, "extra_usage", "is_enabled"):
@@ -43,16 +38,12 @@ def answer(account: Account, messages: list[Json], asked_at: float) -> Probed | 
         return None
     if reading.text(reply, "subtype") != "success":
         return Probed(error="Claude did not understand the question")
-    plan, limits = (
-        reading.text(reply, "response", "subscription_type"),
-        reading.mapping(reply, "response", "rate_limits"),
-    )
+    plan = reading.text(reply, "response", "subscription_type")
+    limits = reading.mapping(reply, "response", "rate_limits")
     if not plan and reading.flag(reply, "response", "rate_limits_available") is False:
         return Probed(signed_in=False)
     if not limits:
         return Probed(identity=Identity(plan=plan), error="Claude got no figures")
     # The reply does not say how old it is. The cache that it comes from does.
-    fetched = profile.state(account).usage_fetched_at
-    return Probed(
-        True, Identity(plan=plan), figures(limits, fetched or asked_at - CACHE_SECONDS * ("limits" not in limits))
-    )
+    at = profile.state(account).usage_fetched_at or (asked_at if "limits" in limits else asked_at - CACHE_SECONDS)
+    return Probed(True, Identity(plan=plan), figures(limits, at))

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from controld import system
-from controld.model import Account, Identity
+from controld.model import Account, Identity, login_of
 from controld.providers import reading
 from controld.providers.interface import Env
 
@@ -61,7 +61,7 @@ def parse_state(data: bytes) -> State:
         for key in ("accountUuid", "organizationUuid", "emailAddress", "organizationName", "organizationType")
     )
     fetched = reading.number(written.cached_usage_utilization, "fetchedAtMs")
-    identity = Identity(f"{user}/{org}" if user else None, email, organization, kind and kind.removeprefix("claude_"))
+    identity = Identity(login_of(user, org), email, organization, kind and kind.removeprefix("claude_"))
     has_key = len(written.primary_api_key) > len('""') and written.primary_api_key != msgspec.Raw(b"null")
     return State(identity, bool(written.has_completed_onboarding), fetched and fetched / 1000, has_key)
 
@@ -102,10 +102,8 @@ def signed_in(account: Account) -> bool | None:
 
 
 def other_sign_in(account: Account, cwd: str | None) -> bool:
-    folders = [f"{folder}/.claude" for folder in system.ancestors(cwd)] if cwd else []
-    files = [
-        f"{folder}/{name}" for folder in (account.dir, *folders) for name in ("settings.json", "settings.local.json")
-    ]
+    folders = [account.dir, *(f"{folder}/.claude" for folder in (system.ancestors(cwd) if cwd else ()))]
+    files = [f"{folder}/{name}" for folder in folders for name in ("settings.json", "settings.local.json")]
     return state(account).has_key or any(map(_names_other_sign_in, [*files, *MANAGED]))
 
 

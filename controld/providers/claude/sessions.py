@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from controld import system
 from controld.model import Account, Activity, Live
 from controld.providers import flags, reading
-from controld.providers.interface import Json
+from controld.providers.interface import Forgetting, Json
 
 LONGEST_FOLDER = 200  # A longer name is cut there, and ends in a hash.
 ACTIVITIES: dict[str | None, Activity] = {"busy": "busy", "idle": "idle", "shell": "idle", "waiting": "waiting"}
@@ -24,7 +24,7 @@ def folders(account: Account, cwd: str | None) -> list[str]:
 
 def transcripts(account: Account, cwd: str | None = None, since: float = 0) -> Iterator[tuple[str, str]]:
     for folder in folders(account, cwd):
-        if since and (system.stamp(folder) or (0,))[0] / 1e9 < since:
+        if since and system.modified(folder) < since:
             continue
         for name in reading.names_in(folder):
             if name[36:] == ".jsonl":
@@ -32,10 +32,8 @@ def transcripts(account: Account, cwd: str | None = None, since: float = 0) -> I
 
 
 def find(account: Account, session: str) -> str | None:
-    stamps = {
-        path: stamp for folder in folders(account, None) if (stamp := system.stamp(path := f"{folder}/{session}.jsonl"))
-    }
-    return max(stamps, key=stamps.__getitem__, default=None)
+    paths = (f"{folder}/{session}.jsonl" for folder in folders(account, None))
+    return max(filter(os.path.exists, paths), key=system.modified, default=None)
 
 
 def parts(account: Account, session: str) -> list[str]:
@@ -45,9 +43,7 @@ def parts(account: Account, session: str) -> list[str]:
     for top in transcript.removesuffix(".jsonl"), f"{account.dir}/file-history/{session}":
         for folder, subfolders, names in os.walk(top):
             links = [name for name in subfolders if os.path.islink(f"{folder}/{name}")]
-            paths += [
-                f"{folder}/{name}" for name in names + links if ".turnout-" not in name and ".replaced-" not in name
-            ]
+            paths += [f"{folder}/{name}" for name in names + links]
     return [path[len(account.dir) + 1 :] for path in [*paths, transcript]]
 
 
@@ -80,13 +76,11 @@ def live(account: Account, pid: int, cwd: str | None, since: float, known: Live)
     transcript = known.transcript if session == known.session else None
     if not transcript or not os.path.exists(transcript):
         expected = [f"{folder}/{session}.jsonl" for folder in folders(account, reading.text(record, "cwd") or cwd)]
-        transcript = (
-            next(filter(os.path.exists, expected), None) or find(account, session) or next(iter(expected), None)
-        )
-    state = reading.text(record, "status")
-    return Live(
-        session, transcript, ACTIVITIES.get(state, "busy"), record.get("waitingFor") == "dialog open", state == "shell"
-    )
+        transcript = next(filter(os.path.exists, expected), None) or find(account, session)
+        if not transcript and expected:  # It is written with the first message.
+            transcript = expected[0]
+    state, dialog = reading.text(record, "status"), record.get("waitingFor") == "dialog open"
+    return Live(session, transcript, ACTIVITIES.get(state, "busy"), dialog, background=state == "shell")
 
 
 def running(account: Account, session: str) -> bool:
@@ -104,7 +98,7 @@ def lingers(account: Account, session: str) -> bool:
     return False
 
 
-def forget(target: Account, session: str, parts: list[str], replaced: bool) -> tuple[list[str], list[str]] | None:
+def forget(target: Account, session: str, parts: list[str], replaced: bool) -> Forgetting | None:
     return None
 
 

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from controld.model import Account, ShareItem
-from controld.providers import reading
+from controld.providers import reading, servers
 from controld.providers.claude import profile
 from controld.words import tilde
 from shim import Refusal
@@ -26,6 +26,7 @@ BINDING_VARIABLES = (
 RETENTION, DEFAULT_DAYS = "cleanupPeriodDays", 30
 
 _servers = reading.Cached(lambda data: reading.mapping(profile.decode(data).mcp_servers))
+_plugins = reading.Cached(lambda data: reading.mapping(reading.parsed(data), "plugins"))
 
 
 def entries(item: ShareItem) -> tuple[str, ...]:
@@ -50,12 +51,16 @@ def settings(account: Account) -> dict[str, Any]:
     return value
 
 
+def retention(written: dict[str, Any]) -> float:
+    days = reading.number(written, RETENTION)
+    return DEFAULT_DAYS if days is None else days
+
+
 def objection(item: ShareItem, source: Account, target: Account) -> str | None:
     if item == "setup":
         return None
     theirs = settings(source)
-    days, own_days = (reading.number(each, RETENTION) for each in (theirs, settings(target)))
-    days, own_days = (DEFAULT_DAYS if value is None else value for value in (days, own_days))
+    days, own_days = retention(theirs), retention(settings(target))
     if item == "history" and days != own_days:
         shorter = source if days < own_days else target
         return (
@@ -64,7 +69,8 @@ def objection(item: ShareItem, source: Account, target: Account) -> str | None:
         )
     if item == "settings":
         bound = [key for key in BINDING_KEYS if key in theirs]
-        if bound := bound + [name for name in reading.mapping(theirs, "env") if name.startswith(BINDING_VARIABLES)]:
+        bound += [name for name in reading.mapping(theirs, "env") if name.startswith(BINDING_VARIABLES)]
+        if bound:
             return f"{source.name}'s settings bind a login ({', '.join(bound)})"
         if days < own_days and reading.names_in(f"{target.dir}/projects"):
             return f"{source.name}'s {RETENTION} would delete {target.name}'s transcripts after {days:g} days"
@@ -72,14 +78,12 @@ def objection(item: ShareItem, source: Account, target: Account) -> str | None:
 
 
 def extras(account: Account) -> dict[str, list[str]]:
-    servers = _servers(profile.state_file(account)) or {}
     found = {}
-    for name, server in servers.items():
-        kind = reading.text(server, "type") or "stdio"
-        found[f"MCP server {name}"] = (
-            ["mcp", "add", "--scope", "user", "--transport", kind, name, url.partition("?")[0]]
-            if (url := reading.text(server, "url"))
-            else ["mcp", "add", "--scope", "user", name, *reading.server_words(server, "--env")]
-        )
-    installed = reading.Cached(reading.parsed)(f"{account.dir}/plugins/installed_plugins.json")
-    return found | {f"plugin {name}": ["plugin", "install", name] for name in reading.mapping(installed, "plugins")}
+    for name, server in (_servers(profile.state_file(account)) or {}).items():
+        if url := servers.address(server):
+            rest = ["--transport", reading.text(server, "type") or "stdio", name, url]
+        else:
+            rest = [name, *servers.command(server)]
+        found[f"MCP server {name}"] = ["mcp", "add", "--scope", "user", *rest]
+    plugins = _plugins(f"{account.dir}/plugins/installed_plugins.json") or {}
+    return found | {f"plugin {name}": ["plugin", "install", name] for name in plugins}

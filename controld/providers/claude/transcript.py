@@ -3,7 +3,7 @@
 import os
 import re
 
-from controld.model import Failure, Progress, Reading, Summary
+from controld.model import Failure, Progress, Reading, Summary, login_of
 from controld.providers import reading
 from controld.providers.claude import windows
 from controld.providers.interface import Json
@@ -14,18 +14,28 @@ TITLES = (
     (b'"type":"ai-title"', "aiTitle"),
     (b'"type":"summary"', "summary"),
 )
+TITLE_TAIL = 1 << 14  # Titles are looked for in this many bytes at the end.
 OF_INTEREST = re.compile(rb'"type": ?"(?:assistant|user|permission-mode)"')
 USER = re.compile(rb'"type": ?"user"')
+ECHOES = ("<local-command", "<command-", "<bash-", "<system-reminder")
+REJECTION = re.compile(r"signature.*thinking|Nothing was sent|belongs to another account")
+
+
+def prose(entry: Json) -> str:
+    return reading.prose(reading.dig(entry, "message", "content"))
+
+
+def from_model(entry: Json) -> bool:
+    """Claude also writes answers of its own, such as errors."""
+    return entry.get("type") == "assistant" and reading.text(entry, "message", "model") != "<synthetic>"
 
 
 def typed_prompt(entry: Json) -> str | None:
     """What the user wrote, unless this is a tool's result or a local command's echo."""
     if entry.get("type") != "user" or entry.get("isMeta") or entry.get("isSidechain") or entry.get("isCompactSummary"):
         return None
-    words = reading.prose(reading.dig(entry, "message", "content"))
-    return (
-        words if words and not words.startswith(("<local-command", "<command-", "<bash-", "<system-reminder")) else None
-    )
+    words = prose(entry)
+    return words if words and not words.startswith(ECHOES) else None
 
 
 def limit_reading(entry: Json, at: float) -> Reading | None:
@@ -42,9 +52,7 @@ def failure(entry: Json, limit: Reading | None, reason: str) -> Failure:
         return "limit" if limit.windows[0].binding else "model_limit"
     if entry.get("error") == "authentication_failed":
         return "signed_out"
-    return (
-        "rejected" if re.search(r"signature.*thinking|Nothing was sent|belongs to another account", reason) else "other"
-    )
+    return "rejected" if REJECTION.search(reason) else "other"
 
 
 def digest(line: bytes, progress: Progress) -> None:
@@ -59,12 +67,24 @@ def digest(line: bytes, progress: Progress) -> None:
         progress.failure = None
     elif entry.get("isApiErrorMessage"):
         limit = limit_reading(entry, at)
-        progress.readings += [limit] if limit else []
-        progress.reason = reading.title(reading.prose(reading.dig(entry, "message", "content")))
+        if limit:
+            progress.readings.append(limit)
+        progress.reason = reading.title(prose(entry))
         progress.failure = failure(entry, limit, progress.reason)
-    elif entry.get("type") == "assistant" and (model := reading.text(entry, "message", "model")) != "<synthetic>":
+    elif from_model(entry):
         progress.answered += 1
-        progress.failure, progress.model = None, model
+        progress.failure, progress.model = None, reading.text(entry, "message", "model")
+
+
+def given_title(path: str) -> str | None:
+    with open(path, "rb", 0) as file:
+        file.seek(max(0, os.fstat(file.fileno()).st_size - TITLE_TAIL))
+        end = file.read()
+    for mark, key in TITLES:
+        if (position := end.rfind(mark)) >= 0:
+            line = end[end.rfind(b"\n", 0, position) + 1 :].partition(b"\n")[0]
+            return reading.text(reading.parsed(line), key)
+    return None
 
 
 def summary(path: str) -> Summary:
@@ -73,21 +93,14 @@ def summary(path: str) -> Summary:
     for line in reading.opening(path):
         if b'"session-owner"' in line[:40]:
             owner = reading.parsed(line)
-            creator = f"{owner.get('accountUuid')}/{owner.get('organizationUuid')}"
+            creator = login_of(owner.get("accountUuid"), owner.get("organizationUuid"))
         elif USER.search(line):
             entry = reading.parsed(line)
             cwd, spoken = cwd or reading.text(entry, "cwd"), spoken or not entry.get("isSidechain")
             scripted = (reading.text(entry, "entrypoint") or "").startswith("sdk")
             if title := typed_prompt(entry):
                 break
-    with open(path, "rb", 0) as file:
-        file.seek(max(0, os.fstat(file.fileno()).st_size - reading.GLANCE))
-        end = file.read()
-    for mark, key in TITLES:
-        if (position := end.rfind(mark)) >= 0:
-            line = end[end.rfind(b"\n", 0, position) + 1 :].partition(b"\n")[0]
-            title = reading.text(reading.parsed(line), key) or title
-            break
+    title = given_title(path) or title
     return Summary(cwd, title and reading.title(title), creator, scripted, hidden=not spoken)
 
 
@@ -96,7 +109,7 @@ def said(line: bytes) -> tuple[str, str] | None:
     if prompt := typed_prompt(entry):
         return "User", prompt
     answered = entry.get("type") == "assistant" and not entry.get("isApiErrorMessage") and not entry.get("isSidechain")
-    words = reading.prose(reading.dig(entry, "message", "content"))
+    words = prose(entry)
     return ("Assistant", words) if words and (answered or entry.get("isCompactSummary")) else None
 
 
@@ -114,6 +127,6 @@ def consumed(path: str, since: float) -> tuple[float, int]:
                 entry = reading.parsed(line)
                 if (epoch(entry.get("timestamp")) or 0) >= since:
                     begun = True
-                    if entry.get("type") == "assistant" and reading.text(entry, "message", "model") != "<synthetic>":
+                    if from_model(entry):
                         answers.add(reading.text(entry, "message", "id"))
     return max(total - before, 0), len(answers)

@@ -12,19 +12,16 @@ def window(kind: str, percent: float | None, reset: object, scope: str | None = 
     resets_at = epoch(reset) or reading.moment(reset)
     base = next((name for name in LENGTHS if f"{kind}_".startswith(f"{name}_")), None)
     if not base:
-        return Window(
-            kind.replace("_", " ") + (f" {scope}" if scope else ""), percent, None, scope, resets_at, binding=False
-        )
-    scope = (
-        scope or kind[len(base) + 1 :].replace("_", " ").capitalize() or ("scoped" if base == "weekly_scoped" else None)
-    )
-    name = reading.window_name(LENGTHS[base]) + (f" {scope}" if scope else "")
-    return Window(name, percent, LENGTHS[base], scope, resets_at, binding=scope is None)
+        return Window(reading.scoped(kind.replace("_", " "), scope), percent, None, scope, resets_at, binding=False)
+    scope = scope or kind[len(base) + 1 :].replace("_", " ").capitalize() or None
+    if not scope and base == "weekly_scoped":
+        scope = "scoped"
+    return Window(reading.window_name(LENGTHS[base], scope), percent, LENGTHS[base], scope, resets_at, not scope)
 
 
-def by_key(table: object, percent_key: str, scale: float = 1) -> dict[str, Window]:
+def by_key(table: object, percent_key: str) -> dict[str, Window]:
     found = [
-        window(kind, round(percent * scale, 4), entry.get("resets_at", entry.get("resetsAt")))
+        window(kind, round(percent, 4), entry.get("resets_at", entry.get("resetsAt")))
         for kind, entry in reading.mapping(table).items()
         if kind != "extra_usage" and (percent := reading.number(entry, percent_key)) is not None
     ]

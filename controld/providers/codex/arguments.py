@@ -115,11 +115,8 @@ def by_id(args: Sequence[str], session: str) -> list[str]:
     tokens = read(args).tokens
     verb = next(token for token in tokens if not token.name and token.values[0] in ("resume", "fork"))
     last = {token.start for token in tokens if token.name == "--last"}
-    return [
-        *args[: verb.end],
-        session,
-        *(word for index, word in enumerate(args) if index >= verb.end and index not in last),
-    ]
+    rest = [word for index, word in enumerate(args) if index >= verb.end and index not in last]
+    return [*args[: verb.end], session, *rest]
 
 
 def consenting(args: Sequence[str]) -> list[str]:
@@ -136,23 +133,22 @@ def streams(args: Sequence[str]) -> list[Stream]:
     if "--json" not in read(args).given:
         return [Stream(2, session_after="session id:")]  # A failed attempt prints nothing on stdout.
     hold = ('{"type":"turn.failed"', '{"type":"error","message":"You')
-    return [
-        Stream(1, hold=hold, once=('{"type":"thread.started"', '{"type":"turn.started"'), session_after='"thread_id":"')
-    ]
+    once = ('{"type":"thread.started"', '{"type":"turn.started"')
+    return [Stream(1, hold=hold, once=once, session_after='"thread_id":"')]
 
 
 def successor(args: Sequence[str], resumption: Resumption) -> tuple[list[str], str]:
     line, progress = read(args), resumption.progress
     resumed = ["resume", resumption.session, *filter(None, [resumption.prompt])] if resumption.session else []
     directory = ["--cd", progress.cwd or resumption.session_cwd]
+    kept = [token for token in line.tokens if token.carry in ("repeat", "session")]
     if not line.exec:
-        kept = [t for t in line.tokens if t.carry == "repeat" and setting(t)[0] not in SESSION_SETTINGS]
-        if not resumed:
-            kept = [token for token in line.tokens if token.carry in ("repeat", "session")]
-        return ["--no-daemon", *(word for token in kept for word in token.words), *directory, *resumed], resumption.cwd
-    kept = [token for token in line.tokens if token.carry in ("repeat", "session") and token.name != "--model"]
-    before = [word for token in kept if token.start < line.exec.start for word in token.words]
-    after = [word for token in kept if token.start > line.exec.start for word in token.words]
+        if resumed:
+            kept = [token for token in kept if token.carry == "repeat" and setting(token)[0] not in SESSION_SETTINGS]
+        return ["--no-daemon", *flags.words(kept), *directory, *resumed], resumption.cwd
+    kept = [token for token in kept if token.name != "--model"]
+    before = flags.words(token for token in kept if token.start < line.exec.start)
+    after = flags.words(token for token in kept if token.start > line.exec.start)
     # `exec resume` goes back to the configured model.
     model = ["--model", name] if (name := line.given.get("--model") or progress.model) else []
     return [*before, "exec", *after, *model, *directory, *resumed], resumption.cwd

@@ -2,7 +2,7 @@
 
 import os
 
-from controld.model import Account, Identity, Probed, Reading
+from controld.model import Account, Identity, Probed, Reading, login_of
 from controld.providers import reading
 from controld.providers.codex import windows
 from controld.providers.interface import Json
@@ -49,7 +49,7 @@ def answer(account: Account, messages: list[Json], asked_at: float) -> Probed | 
     user = reading.text(who, "userId")
     workspace = reading.text(limits, "accountId") or reading.text(who, "workspaceRouting", "chatgptAccountId")
     details = (reading.text(who, "account", key) for key in ("email", "workspaceName", "planType"))
-    identity = Identity(f"{user}/{workspace}" if user and workspace else None, *details)
+    identity = Identity(login_of(user, workspace) if workspace else None, *details)
     if not limits:
         return Probed(identity=identity, error="Codex got no figures")
     return Probed(True, identity, figures(limits, models, asked_at))

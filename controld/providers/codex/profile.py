@@ -11,7 +11,12 @@ from controld.providers.codex import signin
 from controld.providers.interface import Env
 from controld.words import tilde
 
-_settings = reading.Cached(lambda data: tomllib.loads(data.decode("utf-8-sig")))
+
+def parse_settings(data: bytes) -> dict[str, Any]:
+    return tomllib.loads(data.decode("utf-8-sig"))
+
+
+_settings = reading.Cached(parse_settings)
 
 
 def settings_file(account: Account) -> str:
@@ -33,11 +38,8 @@ def identity(account: Account) -> Identity | None:
 def signed_in(account: Account) -> bool | None:
     if os.path.exists(credential(account)):
         return True
-    stores = (
-        each.get("cli_auth_credentials_store", "file")
-        for each in (settings(account), _settings("/etc/codex/config.toml") or {})
-    )
-    return False if all(store == "file" for store in stores) else None
+    layers = settings(account), _settings("/etc/codex/config.toml") or {}
+    return False if all(layer.get("cli_auth_credentials_store", "file") == "file" for layer in layers) else None
 
 
 def other_sign_in(account: Account, cwd: str | None) -> bool:
@@ -48,12 +50,9 @@ def other_sign_in(account: Account, cwd: str | None) -> bool:
 
 def hazard(account: Account) -> str | None:
     path = settings_file(account)
-    forced = (
-        "settings" in account.share
-        and os.path.islink(path)
-        and [k for k in settings(account) if k.startswith("forced_")]
-    )
-    if not forced:
+    if "settings" not in account.share or not os.path.islink(path):
+        return None
+    if not (forced := [key for key in settings(account) if key.startswith("forced_")]):
         return None
     return (
         f"the settings that {account.name} shares now have {forced[0]}, for which Codex may delete its login. "

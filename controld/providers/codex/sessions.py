@@ -6,13 +6,13 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-
-import psutil
+from typing import NamedTuple
 
 from controld import system
 from controld.model import Account, Live, Progress
 from controld.providers import reading
 from controld.providers.codex import transcript
+from controld.providers.interface import Forgetting
 from shim import Refusal
 
 ROLLOUT = re.compile(r"rollout-[0-9T-]{19}-([0-9a-f-]{36})(?:_([0-9a-f-]{36}))?\.jsonl")
@@ -24,65 +24,80 @@ REFUSAL = (
 )
 
 
+class Rollout(NamedTuple):
+    session: str
+    segment: str  # The first one's is the session's id. They begin with the time, whatever the time zone was.
+    path: str
+
+
+class Held(NamedTuple):
+    used_at: float
+    rollout: str | None
+
+
 def day(moment: float) -> str:
     return time.strftime("%Y/%m/%d", time.localtime(moment))
 
 
-def rollouts(root: str, since: float = 0) -> Iterator[tuple[str, str, str]]:
-    """Session id, segment id and path, oldest first. The folders are named by local date, in any time zone."""
+def rollouts(root: str, since: float = 0) -> Iterator[Rollout]:
+    """The folders are named by local date, in any time zone."""
     first = day(since - 86400) if since else ""
 
-    def below(folder: str, depth: int) -> Iterator[tuple[str, str, str]]:
-        for name in sorted(reading.names_in(f"{root}/{folder}")):
+    def below(folder: str, depth: int) -> Iterator[Rollout]:
+        for name in reading.names_in(f"{root}/{folder}"):
             if match := ROLLOUT.fullmatch(name):
-                yield match[1], match[2] or match[1], f"{root}/{folder}{name}"
+                yield Rollout(match[1], match[2] or match[1], f"{root}/{folder}{name}")
             elif depth < 3 and name.isdecimal() and f"{folder}{name}/~" >= first:
                 yield from below(f"{folder}{name}/", depth + 1)
 
     return below("", 0)
 
 
-def everything(account: Account) -> list[tuple[str, str, str]]:
-    """In the order of their segment ids, which begin with the time, whatever the time zone was."""
-    found = [*rollouts(f"{account.dir}/archived_sessions"), *rollouts(f"{account.dir}/sessions")]
-    return sorted(found, key=lambda rollout: rollout[1])
+def age(rollout: Rollout) -> tuple[bool, str, str]:
+    """Sorts each session's rollouts oldest first."""
+    return rollout.segment != rollout.session, rollout.segment, rollout.path
+
+
+def everything(account: Account) -> list[Rollout]:
+    return sorted([*rollouts(f"{account.dir}/archived_sessions"), *rollouts(f"{account.dir}/sessions")], key=age)
 
 
 def transcripts(account: Account, cwd: str | None = None, since: float = 0) -> Iterator[tuple[str, str]]:
-    found = sorted(
-        rollouts(f"{account.dir}/sessions", since), key=lambda rollout: (rollout[0] != rollout[1], rollout[1])
-    )
-    return iter({session: path for session, _, path in found}.items())
+    found = sorted(rollouts(f"{account.dir}/sessions", since), key=age)
+    return iter({rollout.session: rollout.path for rollout in found}.items())
 
 
-def segments(known: list[tuple[str, str, str]], session: str) -> list[str]:
-    own = [(segment != session, path) for each, segment, path in known if each == session]
-    return [path for _, path in sorted(own, key=lambda pair: pair[0])]
+def segments(known: list[Rollout], session: str) -> list[str]:
+    return [rollout.path for rollout in known if rollout.session == session]
+
+
+def base_of(path: str) -> str | None:
+    """The segment that this one goes on from."""
+    return reading.text(transcript.meta(path), "history_base", "thread_id")
 
 
 def find(account: Account, session: str) -> str | None:
-    return next(reversed(segments(everything(account), session)), None)
+    own = segments(everything(account), session)
+    return own[-1] if own else None
 
 
 def parts(account: Account, session: str) -> list[str]:
     known = everything(account)
-    sessions = {segment: each for each, segment, _ in known}
+    sessions = {rollout.segment: rollout.session for rollout in known}
     needed, lineage = segments(known, session), {session}
     for path in (queue := list(needed)):
-        base = sessions.get(reading.text(transcript.meta(path), "history_base", "thread_id") or "")
-        if base and base not in lineage:
-            lineage.add(base)
-            queue += segments(known, base)
-            needed = segments(known, base) + needed
+        ancestor = sessions.get(base_of(path) or "")
+        if ancestor and ancestor not in lineage:
+            lineage.add(ancestor)
+            queue += segments(known, ancestor)
+            needed = segments(known, ancestor) + needed
     return [path[len(account.dir) + 1 :] for path in needed]
 
 
 def parse_names(data: bytes) -> dict[str, str]:
-    entries = [
-        (reading.text(entry, "id"), reading.text(entry, "thread_name"))
-        for entry in map(reading.parsed, data.splitlines())
-    ]
-    return {session: reading.title(name) for session, name in entries if session and name}
+    entries = map(reading.parsed, data.splitlines())
+    pairs = ((reading.text(entry, "id"), reading.text(entry, "thread_name")) for entry in entries)
+    return {session: reading.title(name) for session, name in pairs if session and name}
 
 
 _names, _server = reading.Cached(parse_names), reading.Cached(reading.parsed)
@@ -100,20 +115,18 @@ def signs(account: Account, pid: int) -> list[str]:
     return [f"{account.dir}/thread-writer-locks", f"{account.dir}/sessions/{day(time.time())}"]
 
 
-def held(pid: int) -> dict[str, tuple[float, str | None]]:
-    """The sessions whose locks a process has, each with its last use and its rollout. Others it is only reading."""
-    paths: list[str] = []
-    with contextlib.suppress(psutil.Error, ValueError, OverflowError):
-        paths = sorted(file.path for file in psutil.Process(pid).open_files())
+def held(pid: int) -> dict[str, Held]:
+    """The sessions whose locks a process has. Others it is only reading."""
+    paths = sorted(system.open_files(pid))
     open_rollouts = {match[1]: path for path in paths if (match := ROLLOUT.fullmatch(os.path.basename(path)))}
     found = {}
     for lock in filter(None, map(LOCK.search, paths)):
         rollout = open_rollouts.get(lock[1])
-        found[lock[1]] = max((system.stamp(path) or (0,))[0] for path in (lock.string, rollout or "")) / 1e9, rollout
+        found[lock[1]] = Held(max(system.modified(lock.string), system.modified(rollout or "")), rollout)
     return found
 
 
-def held_by_server(account: Account) -> dict[str, tuple[float, str | None]]:
+def held_by_server(account: Account) -> dict[str, Held]:
     """Without --no-daemon, a shared server holds the sessions of every terminal UI."""
     pid = reading.number(_server(f"{account.dir}/app-server-daemon/daemon.pid"), "pid")
     return held(int(pid)) if pid else {}
@@ -121,16 +134,15 @@ def held_by_server(account: Account) -> dict[str, tuple[float, str | None]]:
 
 def live(account: Account, pid: int, cwd: str | None, since: float, known: Live) -> Live:
     sessions, served = held(pid), False
-    with contextlib.suppress(psutil.Error):
-        if not sessions and not {"exec", "e", "--no-daemon"} & set(psutil.Process(pid).cmdline()):
-            sessions, served = held_by_server(account), True
-    for session, (at, path) in sorted(sessions.items(), key=lambda item: item[1][0], reverse=True):
+    if not sessions and (line := system.command_line(pid)) and {"exec", "e", "--no-daemon"}.isdisjoint(line):
+        sessions, served = held_by_server(account), True
+    for session, (at, path) in sorted(sessions.items(), key=lambda item: item[1].used_at, reverse=True):
         if not path and session == known.session:
             path = known.transcript
         with contextlib.suppress(OSError):
             about = transcript.meta(path) if path else {}
             ours = not served or (about.get("cwd") == cwd and at >= since)
-            if ours and not isinstance(about.get("source"), dict):  # A dict there marks a sub-agent.
+            if ours and not transcript.of_sub_agent(about):
                 return Live(session, path)
     return known
 
@@ -145,16 +157,17 @@ def running(account: Account, session: str) -> bool:
 
 
 def lingers(account: Account, session: str) -> bool:
-    if not (path := held_by_server(account).get(session, (0, None))[1]):
+    kept = held_by_server(account).get(session)
+    if not kept or not kept.rollout:
         return False
     progress = Progress(0)
-    with open(path, "rb") as rollout:
+    with open(kept.rollout, "rb") as rollout:
         for line in rollout:
             transcript.digest(line, progress)
     return not progress.busy
 
 
-def forget(target: Account, session: str, parts: list[str], replaced: bool) -> tuple[list[str], list[str]] | None:
+def forget(target: Account, session: str, parts: list[str], replaced: bool) -> Forgetting | None:
     """An account that knows a session resumes the rollout that it last saw, even where an edit has made a newer one."""
     known = everything(target)
     own = segments(known, session)
@@ -166,15 +179,15 @@ def forget(target: Account, session: str, parts: list[str], replaced: bool) -> t
     if not own or not (replaced or os.path.basename(own[-1]) != os.path.basename(parts[-1])):
         return None
     # Deleting a thread takes those that it spawned along, and they are all younger.
-    at_risk = [(each, path) for each, segment, path in known if each == session or segment > session]
-    bases = {segment for each, segment, _ in known if each == session}
-    for other, path in at_risk:
-        if other != session and reading.text(transcript.meta(path), "history_base", "thread_id") in bases:
+    at_risk = [rollout for rollout in known if rollout.session == session or rollout.segment > session]
+    bases = {rollout.segment for rollout in known if rollout.session == session}
+    for other in at_risk:
+        if other.session != session and base_of(other.path) in bases:
             raise Refusal(
-                f"{target.name} has a fork ({other}) of an earlier state of session {session}, and Codex would resume "
-                "that state. Go on with the session where it is, or /fork it and take the fork along."
+                f"{target.name} has a fork ({other.session}) of an earlier state of session {session}, and Codex would "
+                "resume that state. Go on with the session where it is, or /fork it and take the fork along."
             )
-    return ["delete", "--force", session], [path for _, path in at_risk]
+    return Forgetting(["delete", "--force", session], [rollout.path for rollout in at_risk])
 
 
 def refusal(ask: Callable[[list[str]], str]) -> str | None:

@@ -1,10 +1,9 @@
 """What Codex accounts can share. Runtime state never is: with a linked socket, two accounts land on one server."""
 
-import tomllib
 from typing import Any
 
 from controld.model import Account, ShareItem
-from controld.providers import reading
+from controld.providers import reading, servers
 from controld.providers.codex import profile
 from controld.words import tilde
 from shim import Refusal
@@ -23,10 +22,11 @@ def entries(item: ShareItem) -> tuple[str, ...]:
 
 
 def settings(account: Account) -> dict[str, Any]:
+    """Unlike the profile's, these never take a file that does not parse for an empty one."""
     path = profile.settings_file(account)
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            return tomllib.loads(file.read())
+        with open(path, "rb") as file:
+            return profile.parse_settings(file.read())
     except FileNotFoundError:
         return {}
     except ValueError as error:
@@ -45,7 +45,7 @@ def objection(item: ShareItem, source: Account, target: Account) -> str | None:
 def extras(account: Account) -> dict[str, list[str]]:
     own, found = settings(account), {}
     for name, server in reading.mapping(own, "mcp_servers").items():
-        url = reading.text(server, "url")
-        rest = ["--url", url.partition("?")[0]] if url else reading.server_words(server, "--env")
+        url = servers.address(server)
+        rest = ["--url", url] if url else servers.command(server)
         found[f"MCP server {name}"] = ["mcp", "add", name, *rest]
     return found | {f"plugin {name}": ["plugin", "add", name] for name in reading.mapping(own, "plugins")}

@@ -11,7 +11,7 @@ from controld.providers.interface import Env
 from shim import Refusal, say
 
 PORT = 1455
-HOSTS = ("localhost", "127.0.0.1")
+SERVERS = (f"localhost:{PORT}", f"127.0.0.1:{PORT}")
 HINT = (
     f"if the browser is on another machine, it ends on a page at localhost:{PORT} that fails to load. "
     "Paste that page's address here."
@@ -24,9 +24,7 @@ def on_login_server(address: str) -> str | None:
         url = urlsplit(address)
     except ValueError:
         return None
-    fits = (
-        url.scheme == "http" and url.netloc in [f"{host}:{PORT}" for host in HOSTS] and re.fullmatch(r"[!-~]+", address)
-    )
+    fits = url.scheme == "http" and url.netloc in SERVERS and re.fullmatch(r"[!-~]+", address)
     return f"{url.path}?{url.query}" if fits else None
 
 

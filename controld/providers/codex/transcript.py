@@ -2,7 +2,7 @@
 
 import re
 
-from controld.model import Failure, Progress, Reading, Summary
+from controld.model import Failure, Progress, Reading, Summary, login_of
 from controld.providers import reading
 from controld.providers.codex import windows
 from controld.providers.interface import Json
@@ -52,13 +52,17 @@ def digest(line: bytes, progress: Progress) -> None:
         case "task_complete" | "turn_aborted":
             if error := reading.mapping(payload, "error"):
                 progress.failure, progress.reason = failure(error), complaint(error)
-                # It was refused, so whatever credit there is has no room.
-                progress.readings += [Reading(at, extra=False)] if progress.failure == "limit" else []
+                if progress.failure == "limit":  # It was refused, so whatever credit there is has no room.
+                    progress.readings.append(Reading(at, extra=False))
             progress.busy = progress.in_turn = False
 
 
 def meta(path: str) -> Json:
     return reading.mapping(reading.parsed(next(reading.opening(path), b"")), "payload")
+
+
+def of_sub_agent(about: Json) -> bool:
+    return isinstance(about.get("source"), dict)
 
 
 def said(line: bytes) -> tuple[str, str] | None:
@@ -75,11 +79,10 @@ def summary(path: str) -> Summary:
     lines = reading.opening(path)
     about = reading.mapping(reading.parsed(next(lines, b"")), "payload")
     first = next(filter(None, map(said, lines)), None)
-    user, workspace = about.get("creator_user_id"), about.get("creator_account_id")
     return Summary(
         reading.text(about, "cwd"),
         first and reading.title(first[1]),
-        f"{user}/{workspace}" if user else None,
+        login_of(about.get("creator_user_id"), about.get("creator_account_id")),
         scripted=about.get("source") == "exec",
-        hidden=not about or isinstance(about.get("source"), dict),
+        hidden=not about or of_sub_agent(about),
     )

@@ -27,11 +27,10 @@ def of(snapshot: Json) -> list[Window]:
     found = []
     for slot in "primary", "secondary":
         if (percent := reading.number(snapshot, slot, "used_percent")) is not None:
-            minutes = reading.number(snapshot, slot, "window_minutes") or reading.number(
-                snapshot, slot, "window_duration_mins"
-            )
-            name = (reading.window_name(minutes) if minutes else slot) + (f" {model}" if model else "")
-            reset = reading.moment(snapshot, slot, "resets_at")
+            fields = snapshot[slot]
+            minutes = reading.number(fields, "window_minutes") or reading.number(fields, "window_duration_mins")
+            name = reading.window_name(minutes, model) if minutes else reading.scoped(slot, model)
+            reset = reading.moment(fields, "resets_at")
             found.append(Window(name, percent, int(minutes) if minutes else None, model, reset, binding=not model))
     if model:
         return found

@@ -1,0 +1,99 @@
+"""Where a launch starts: on the account that was selected for it, or on another of its pool."""
+
+import time
+from typing import cast, get_args
+
+from msgspec import Struct
+
+from controld import protocol
+from controld.daemon import tracker
+from controld.daemon.choosing import Decision
+from controld.daemon.core import Core
+from controld.model import Account, Call, Mode, Pool
+from controld.providers import PROVIDERS
+from controld.rules import failover
+from controld.rules.failover import Member, Trouble
+from controld.words import duration, fold, quote
+from shim import Refusal
+
+
+class Terms(Struct, frozen=True):
+    """How far a launch may go from the account that was selected for it."""
+
+    pool: Pool | None = None
+    movable: bool = False  # Nothing ties it to that account.
+    falls_back: bool = False
+    guarded: bool = False  # A headless run that turnout sees through a limit.
+    wrapped: bool = False
+
+
+def own_mode(request: protocol.Launch) -> Mode | None:
+    mode = fold(request.env.get("TURNOUT_MODE", "").strip())
+    if mode and mode not in get_args(Mode):
+        raise Refusal(f'TURNOUT_MODE is "{mode}". Set it to one of: {", ".join(get_args(Mode))}.')
+    return cast(Mode, mode) or None
+
+
+def patience(request: protocol.Launch) -> float:
+    text = request.env.get("TURNOUT_WAIT", "").strip()
+    return duration(text, "TURNOUT_WAIT") if text else 0
+
+
+def terms_of(core: Core, request: protocol.Launch, call: Call, decision: Decision) -> Terms:
+    choice, asked_mode, wait = decision.choice, own_mode(request), patience(request)
+    if not choice.account or call.kind == "command":
+        return Terms()
+    pool = core.registry.pools.get(choice.account.key)
+    pool = pool if pool and len(pool.members[request.provider]) > 1 else None
+    mode = asked_mode or (pool.mode if pool else "manual")
+    movable = bool(pool) and not choice.chosen and not choice.only
+    guarded = (
+        call.kind == "headless" and call.restartable and bool(wait or (mode == "auto" and (movable or asked_mode)))
+    )
+    wrapped = guarded or (call.kind == "terminal" and call.restartable and bool(pool))
+    # On an account without the session, a resume would fail or silently start another.
+    portable = not call.resumes or (mode == "auto" and wrapped and bool(decision.session))
+    return Terms(pool, movable, movable and mode != "manual" and portable, guarded, wrapped)
+
+
+def place(
+    core: Core, call: Call, decision: Decision, terms: Terms, account: Account
+) -> tuple[Trouble | None, Member | None]:
+    """What is wrong with the selected account, and the member to start on instead."""
+    pool, cwd, now = terms.pool, decision.cwd, time.time()
+    if terms.falls_back or terms.guarded or not core.registry.memory.value.hinted:
+        tracker.catch_up(core, [account])
+    member = core.member(account, cwd)
+    trouble = failover.trouble(member, pool.threshold if pool and terms.falls_back else None, call.model, now)
+    if trouble and trouble.kind == "fault" and not (terms.falls_back and decision.choice.origin == "named"):
+        if call.kind == "command" and member.standing.changed:
+            return None, None
+        raise Refusal(trouble.text)
+    if not trouble or not pool or not terms.falls_back:
+        return trouble, None
+    tracker.catch_up(core, core.registry.members(pool, account.provider))
+    members = core.members(pool, account.provider, cwd, call.kind == "terminal")
+    return trouble, failover.replacement(member, members, pool.threshold, call.model, now)
+
+
+def remarks(core: Core, call: Call, decision: Decision, terms: Terms, account: Account, trouble: Trouble) -> list[str]:
+    """For a launch that starts on an account in trouble. Refuses one that surely cannot work."""
+    noisy = decision.asked or core.registry.several(account.provider)
+    if trouble.kind == "fault":
+        raise Refusal(trouble.text)
+    signed_out = core.member(account, decision.cwd).standing.signed_in is False
+    if signed_out and call.kind == "headless" and noisy:
+        raise Refusal(f"{trouble.text} ({decision.choice.why}). Run: ctl login {quote(login_name(core, account))}")
+    if terms.pool and terms.falls_back:
+        return [f"starting on {account.name} all the same: {trouble.text}, and pool {terms.pool.name} has no room"]
+    unpooled = account.key not in core.registry.pools and core.registry.several(account.provider)
+    if trouble.kind == "spent" and call.kind != "command" and unpooled and not core.registry.memory.value.hinted:
+        with core.registry.memory.change(needed=False) as memory:
+            memory.hinted = True
+        return [f"{trouble.text}. To let launches fall back to another of your accounts, see: ctl pool --help"]
+    return []
+
+
+def login_name(core: Core, account: Account) -> str:
+    namesakes = [provider for provider in PROVIDERS if core.registry.named(provider, account.name)]
+    return account.full_name if len(namesakes) > 1 else account.name

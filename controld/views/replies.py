@@ -1,0 +1,21 @@
+"""Which view draws the reply to which request."""
+
+from controld import protocol
+from controld.protocol import Reply
+from controld.views import tables, usage
+from controld.views.screen import Screen
+
+
+def draw(request: protocol.Report, reply: Reply) -> str:
+    screen = Screen(request.columns, request.colour)
+    match request:
+        case protocol.Ps():
+            return tables.launches(screen, reply["launches"])
+        case protocol.History():
+            return tables.events(screen, reply["events"])
+        case protocol.Sessions():
+            return tables.sessions(screen, reply["sessions"], reply["total"], request.all)
+        case protocol.Usage():
+            shown = reply["accounts"] if request.account else usage.in_use(reply["accounts"])
+            return "\n".join(usage.cards(screen, shown))
+    return tables.accounts(screen, reply["accounts"])

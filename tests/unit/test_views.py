@@ -1,0 +1,34 @@
+"""Columns line up, and users' text stays text, in every script and at every width."""
+
+import pytest
+import wcwidth
+
+from controld.views import tables, usage
+from controld.views.screen import Screen
+
+NAMES = ["work", "日本語のアカウント" * 6, "cafe\u0301", "👩\u200d💻", "\x1b[2Jred\n"]
+
+
+def account(name):
+    window = {"name": f"7d {name}", "used_percent": 97, "resets_in": 4000, "full_in": 600, "detail": None}
+    windows = [window | {"samples": [None, 50] * 12}, window | {"used_percent": None, "resets_in": None}]
+    row = dict.fromkeys(["fault", "spent", "error", "pool", "plan"]) | dict.fromkeys(["stale", "adopted"], True)
+    row |= {"provider": "claude", "name": name, "email": name, "signed_in": True}
+    return row | {"windows": windows, "colour": 1, "age": 5, "launches": 2}
+
+
+@pytest.mark.parametrize("coloured", [False, True])
+@pytest.mark.parametrize("columns", [44, 60, 80, 110, 159, 160, 240])
+def test_every_line_of_the_cards_fills_the_width(columns, coloured):
+    lines = usage.cards(Screen(columns, coloured), [account(name) for name in [*NAMES, "sixth"]])
+    (width,) = set(map(wcwidth.width, lines))
+    assert columns - 3 < width <= columns and "\x1b[2J" not in "".join(lines)
+
+
+@pytest.mark.parametrize("coloured", [False, True])
+def test_the_columns_of_a_table_line_up(coloured):
+    screen = Screen(80, coloured)
+    rows = [[screen.account(name, 0), "", "|"] for name in NAMES]
+    heading, *lines = tables.table(screen, ["NAME", "EMPTY", "|"], rows).split("\n")
+    assert len(lines) == len(NAMES) and "EMPTY" not in heading and not heading.startswith(" ")
+    assert {wcwidth.width(line) for line in lines} == {wcwidth.width(heading)}

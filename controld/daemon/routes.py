@@ -56,7 +56,7 @@ def prepare(core: Core, request: protocol.Request) -> None:
 
 
 def drawn(request: protocol.Report, reply: Reply) -> Reply:
-    from controld.views import replies  # Its libraries would slow every start, and take 8 MB.
+    from controld.views import replies  # Its libraries would slow every start.
 
     system.take_time_zone(request.env)  # Another caller may have come meanwhile.
     return {"text": replies.draw(request, reply)}

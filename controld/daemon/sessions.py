@@ -27,12 +27,12 @@ class Copy(Struct, gc=False):
     inode: int
 
 
-def copy_at(session: str, account: Account, path: str | None) -> list[Copy]:
+def copy_at(session: str, account: Account, path: str) -> Copy | None:
     try:
-        status = os.stat(path or "")
+        status = os.stat(path)
     except OSError:
-        return []
-    return [Copy(session, account, path or "", status.st_mtime, status.st_size, status.st_ino)]
+        return None
+    return Copy(session, account, path, status.st_mtime, status.st_size, status.st_ino)
 
 
 def index(core: Core) -> dict[str, Indexed]:
@@ -83,18 +83,30 @@ def current(core: Core, held: list[Copy]) -> Copy:
 
 
 def holders(core: Core, provider: str, session: str) -> list[Copy]:
-    find, accounts = PROVIDERS[provider].sessions.find, core.registry.of(provider)
-    return [copy for account in accounts for copy in copy_at(session, account, find(account, session))]
+    paths = {account: PROVIDERS[provider].sessions.find(account, session) for account in core.registry.of(provider)}
+    return [copy for account, path in paths.items() if path and (copy := copy_at(session, account, path))]
 
 
-def gather(accounts: Iterable[Account], cwd: str | None) -> list[list[Copy]]:
-    """The copies of each session."""
+def gather(
+    accounts: Iterable[Account], cwd: str | None, known: dict[str, Indexed], beginning: str = ""
+) -> list[list[Copy]]:
+    """The copies of each session whose id has that beginning. Those known to be of another directory cost no stat."""
     held: dict[str, list[Copy]] = {}
+    elsewhere = []
+
+    def take(session: str, account: Account, path: str) -> None:
+        if copy := copy_at(session, account, path):
+            held.setdefault(session, []).append(copy)
+
     for account in accounts:
         for session, path in PROVIDERS[account.provider].sessions.transcripts(account, cwd):
-            found = copy_at(session, account, path)
-            if found and (earlier := held.setdefault(session, found)) is not found:
-                earlier += found
+            if cwd and path in known and known[path][2].cwd not in (None, cwd):
+                elsewhere.append((session, account, path))
+            elif session.startswith(beginning):
+                take(session, account, path)
+    for session, account, path in elsewhere:
+        if session in held:  # It went on in another directory, which may make the copy here a stale one.
+            take(session, account, path)
     return list(held.values())
 
 
@@ -105,9 +117,9 @@ def newest(core: Core, selected: Account, call: Call, cwd: str | None, alone: bo
     """
     pool = None if alone else core.registry.pools.get(selected.key)
     reach = {account.key for account in (core.registry.members(pool, selected.provider) if pool else [selected])}
-    groups = gather(core.registry.of(selected.provider), None if call.anywhere else cwd)
-    groups = [held for held in groups if any(copy.account.key in reach for copy in held)]
     moved, known = core.history.moved(), core.index or {}
+    groups = gather(core.registry.of(selected.provider), None if call.anywhere else cwd, known)
+    groups = [held for held in groups if any(copy.account.key in reach for copy in held)]
     copied = any(held[0].session in moved or len({copy.inode for copy in held}) > 1 for held in groups)
     found = sorted(((current(core, held), held) for held in groups), key=lambda pair: pair[0].at, reverse=True)
     for copy, held in found:
@@ -127,7 +139,7 @@ async def listing(core: Core, cwd: str | None) -> list[tuple[Copy, Summary]]:
     """Newest first. `cwd` keeps those of one directory."""
     known, accounts = index(core), core.registry.all()
     changed: dict[str, Indexed] = {}
-    groups = await trio.to_thread.run_sync(gather, accounts, cwd)
+    groups = await trio.to_thread.run_sync(gather, accounts, cwd, known)
     found = sorted((current(core, held) for held in groups), key=lambda copy: copy.at, reverse=True)
     unread = [copy for copy in found if known.get(copy.path, ())[:2] != (copy.at, copy.size)]
 
@@ -155,8 +167,7 @@ async def resolve(core: Core, text: str, cwd: str | None) -> tuple[Copy, Summary
         if found := await listing(core, cwd):
             return found[0]
         raise Refusal("no session was run in this directory. See the others with: ctl sessions --all")
-    everything = await trio.to_thread.run_sync(gather, core.registry.all(), None)
-    matches = [held for held in everything if text and held[0].session.startswith(text)]
+    matches = await trio.to_thread.run_sync(gather, core.registry.all(), None, {}, text) if text else []
     if not matches:
         raise Refusal(f'no session "{text}" has a transcript. See those that do with: ctl sessions --all')
     if len(matches) > 1:

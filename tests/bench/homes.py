@@ -67,11 +67,26 @@ def write_session(world, account, cwd, number, length=0):
     return path
 
 
+def write_rollout(world, account, cwd, number):
+    """A Codex transcript, ten to a day. Its first line holds the CLI's instructions, as a real one does."""
+    session, began = str(uuid.uuid4()), time.gmtime(time.time() - number // 10 % 3650 * 86400)
+    folder = world.dir("codex", account) / time.strftime("sessions/%Y/%m/%d", began)
+    folder.mkdir(parents=True, exist_ok=True)
+    about = {"id": session, "cwd": str(cwd), "source": "cli", "base_instructions": {"text": "word " * 3000}}
+    prompt = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": f"task {number}"}]}
+    lines = {"type": "session_meta", "payload": about}, {"type": "response_item", "payload": prompt}
+    path = folder / f"rollout-{time.strftime('%Y-%m-%dT%H-%M-%S', began)}-{session}.jsonl"
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return path
+
+
 def furnish(world, size):
     """The project is bound to `work`, and `pooled` to `spare`, which is in an `auto` pool with every later account."""
     names = ["work", "spare", *(f"more{number}" for number in range(size.accounts - 3))]
     world.enable(*names, providers=["claude"]).stand_in(STAND_IN)
-    world.sign_in("codex", "main")
+    for name in "main", "work":
+        world.sign_in("codex", name)
+    world.ctl("add", "codex", "work", "--no-login")
     folders = [world.home / "src" / f"project{number}" for number in range(size.bindings - 2)]
     for folder in *folders, world.home / "pooled":
         folder.mkdir(parents=True)
@@ -87,7 +102,9 @@ def furnish(world, size):
         profile["projects"] |= {f"/src/{number}": project for number in range(size.profile_bytes // 10_900)}
         path.write_text(json.dumps(profile))
     places = [world.project, world.home / "pooled", *folders]
-    for number in range(size.sessions):
+    for number in range(size.sessions // 4):
+        write_rollout(world, ["main", "work"][number % 2], places[number // 2 % len(places)], number)
+    for number in range(size.sessions - size.sessions // 4):
         write_session(world, names[number % len(names)], places[number // len(names) % len(places)], number)
     history, now = History(str(world.state)), time.time()
     events = (

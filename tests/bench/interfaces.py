@@ -48,6 +48,22 @@ def launches(world):
     ratio("launch, 99th percentile to median", times[len(times) * 99 // 100], statistics.median(times), 2)
 
 
+def resumes(world):
+    """Launches that must look for a session first."""
+    if not (found := {row["provider"]: row["id"] for row in world.json("sessions")["sessions"]}).get("codex"):
+        return
+    calls = {
+        "claude --continue": ["claude", "--continue"],
+        "claude --resume ID": ["claude", "--resume", found["claude"]],
+        "codex resume --last": ["codex", "resume", "--last"],
+        "codex resume ID": ["codex", "resume", found["codex"]],
+    }
+    cases = {name: command(world, *argv) for name, argv in calls.items()}
+    took = medians(cases | {"floor": command(world, *FLOOR), "direct": command(world, world.bin / "claude")}, 15)
+    for name in calls:
+        ratio(f"{name} adds", took[name] - took["direct"], took["floor"])
+
+
 def reports(world):
     (status := world.root / "status").write_text("{}")
     (account := world.root / "account").write_text(json.dumps({"hook_event_name": "UserPromptExpansion"}))
@@ -112,6 +128,7 @@ def run(name):
         held = furnish(world, size)
         launches(world)
         resources(world, size.launches)
+        resumes(world)
         reports(world)
         cold(world)
         if name == "usual":

@@ -29,6 +29,13 @@ def test_claude(bare):
     assert subcommands(text) <= claude.COMMANDS
 
 
+def test_claude_still_takes_the_flags_that_its_help_leaves_out(bare):
+    hidden = claude.FLAGS.keys() - dict(documented(bare.run("claude", "--help").stdout))
+    words = [word for name in sorted(hidden) for word in [name, *["1"] * bool(claude.FLAGS[name].takes)]]
+    # It names the first flag that it does not know.
+    assert hidden and "unknown option '--no-such-flag'" in bare.run("claude", "-p", *words, "--no-such-flag").stderr
+
+
 @pytest.mark.parametrize(
     "command",
     [

@@ -6,7 +6,8 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from controld import system
 from controld.model import Account, Live, Progress
@@ -24,13 +25,13 @@ REFUSAL = (
 )
 
 
-class Rollout(NamedTuple):
+class Rollout(Struct, gc=False):
     session: str
     segment: str  # The first one's is the session's id. They begin with the time, whatever the time zone was.
     path: str
 
 
-class Held(NamedTuple):
+class Held(Struct):
     used_at: float
     rollout: str | None
 
@@ -39,18 +40,16 @@ def day(moment: float) -> str:
     return time.strftime("%Y/%m/%d", time.localtime(moment))
 
 
-def rollouts(root: str, since: float = 0) -> Iterator[Rollout]:
-    """The folders are named by local date, in any time zone."""
-    first = day(since - 86400) if since else ""
-
-    def below(folder: str, depth: int) -> Iterator[Rollout]:
+def rollouts(root: str, since: float = 0, session: str = "") -> list[Rollout]:
+    """All, or those of one session. The folders are named by local date, in any time zone."""
+    first, found = day(since - 86400) if since else "", []
+    for folder in (queue := [""]):
         for name in reading.names_in(f"{root}/{folder}"):
-            if match := ROLLOUT.fullmatch(name):
-                yield Rollout(match[1], match[2] or match[1], f"{root}/{folder}{name}")
-            elif depth < 3 and name.isdecimal() and f"{folder}{name}/~" >= first:
-                yield from below(f"{folder}{name}/", depth + 1)
-
-    return below("", 0)
+            if session in name and (match := ROLLOUT.fullmatch(name)):
+                found.append(Rollout(match[1], match[2] or match[1], f"{root}/{folder}{name}"))
+            elif name.isdecimal() and folder.count("/") < 3 and f"{folder}{name}/~" >= first:
+                queue.append(f"{folder}{name}/")
+    return found
 
 
 def age(rollout: Rollout) -> tuple[bool, str, str]:
@@ -58,13 +57,17 @@ def age(rollout: Rollout) -> tuple[bool, str, str]:
     return rollout.segment != rollout.session, rollout.segment, rollout.path
 
 
-def everything(account: Account) -> list[Rollout]:
-    return sorted([*rollouts(f"{account.dir}/archived_sessions"), *rollouts(f"{account.dir}/sessions")], key=age)
+def everything(account: Account, session: str = "") -> list[Rollout]:
+    roots = f"{account.dir}/archived_sessions", f"{account.dir}/sessions"
+    return sorted((rollout for root in roots for rollout in rollouts(root, session=session)), key=age)
 
 
 def transcripts(account: Account, cwd: str | None = None, since: float = 0) -> Iterator[tuple[str, str]]:
-    found = sorted(rollouts(f"{account.dir}/sessions", since), key=age)
-    return iter({rollout.session: rollout.path for rollout in found}.items())
+    newest: dict[str, Rollout] = {}
+    for rollout in rollouts(f"{account.dir}/sessions", since):
+        if (other := newest.setdefault(rollout.session, rollout)) is not rollout:
+            newest[rollout.session] = max(rollout, other, key=age)
+    return ((session, rollout.path) for session, rollout in newest.items())
 
 
 def segments(known: list[Rollout], session: str) -> list[str]:
@@ -77,7 +80,7 @@ def base_of(path: str) -> str | None:
 
 
 def find(account: Account, session: str) -> str | None:
-    own = segments(everything(account), session)
+    own = segments(everything(account, session), session)
     return own[-1] if own else None
 
 
@@ -136,12 +139,11 @@ def live(account: Account, pid: int, cwd: str | None, since: float, known: Live)
     sessions, served = held(pid), False
     if not sessions and (line := system.command_line(pid)) and {"exec", "e", "--no-daemon"}.isdisjoint(line):
         sessions, served = held_by_server(account), True
-    for session, (at, path) in sorted(sessions.items(), key=lambda item: item[1].used_at, reverse=True):
-        if not path and session == known.session:
-            path = known.transcript
+    for session, hold in sorted(sessions.items(), key=lambda item: item[1].used_at, reverse=True):
+        path = hold.rollout or (known.transcript if session == known.session else None)
         with contextlib.suppress(OSError):
             about = transcript.meta(path) if path else {}
-            ours = not served or (about.get("cwd") == cwd and at >= since)
+            ours = not served or (about.get("cwd") == cwd and hold.used_at >= since)
             if ours and not transcript.of_sub_agent(about):
                 return Live(session, path)
     return known

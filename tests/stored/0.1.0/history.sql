@@ -1,0 +1,22 @@
+BEGIN TRANSACTION;
+CREATE TABLE events (at REAL NOT NULL, once TEXT UNIQUE, event TEXT NOT NULL);
+INSERT INTO "events" VALUES(1.79887900557450270645e+09,'launch:83ffb9c950','{"at":1798879005.5745027,"kind":"launch","launch":"83ffb9c950","provider":"claude","account":"work","to":null,"reason":"bound to ~/project","cwd":"/ROOT/home/project"}');
+INSERT INTO "events" VALUES(1.79887900594372797009e+09,'end:83ffb9c950','{"at":1798879005.943728,"kind":"end","launch":"83ffb9c950","provider":"claude","account":"work","to":null,"reason":"finished","cwd":"/ROOT/home/project"}');
+INSERT INTO "events" VALUES(1.79887900599484276773e+09,NULL,'{"at":1798879005.9948428,"kind":"move","launch":null,"provider":"claude","account":"work","to":"spare","reason":"session bb45703c-08f5-4cd6-b81f-2414641a82ea","cwd":"/ROOT/home/project"}');
+INSERT INTO "events" VALUES(1.79887900617265844346e+09,'launch:5bfa002fe8','{"at":1798879006.1726584,"kind":"launch","launch":"5bfa002fe8","provider":"claude","account":"work","to":null,"reason":"bound to ~/project","cwd":"/ROOT/home/project"}');
+CREATE TABLE moves (session TEXT, source TEXT, at REAL NOT NULL, PRIMARY KEY (session, source));
+INSERT INTO "moves" VALUES('claude:bb45703c-08f5-4cd6-b81f-2414641a82ea','claude:/ROOT/home/.claude-work',1.79887900599472880368e+09);
+CREATE TABLE owners (session TEXT PRIMARY KEY, account TEXT NOT NULL, at REAL NOT NULL);
+INSERT INTO "owners" VALUES('claude:bb45703c-08f5-4cd6-b81f-2414641a82ea','claude:/ROOT/home/.claude-spare',1.79887900599472880368e+09);
+CREATE TABLE samples (
+    login TEXT, name TEXT, at REAL, percent REAL NOT NULL, PRIMARY KEY (login, name, at)) WITHOUT ROWID;
+INSERT INTO "samples" VALUES('claude:019c4054-6bf1-5d6e-834c-7cbf72d4b6ae/7d75433b-a816-524e-9634-cf4d043396a2','5h',1798878960.0,23.0);
+INSERT INTO "samples" VALUES('claude:019c4054-6bf1-5d6e-834c-7cbf72d4b6ae/7d75433b-a816-524e-9634-cf4d043396a2','7d',1798878960.0,41.0);
+INSERT INTO "samples" VALUES('claude:019c4054-6bf1-5d6e-834c-7cbf72d4b6ae/7d75433b-a816-524e-9634-cf4d043396a2','7d Fable',1798878960.0,12.0);
+CREATE TABLE summaries (path TEXT PRIMARY KEY, mtime REAL, size INTEGER, summary TEXT NOT NULL);
+INSERT INTO "summaries" VALUES('/ROOT/home/.claude-work/projects/-ROOT-home-project/bb45703c-08f5-4cd6-b81f-2414641a82ea.jsonl',1.79887900591025376318e+09,145923,'["/ROOT/home/project","first words","019c4054-6bf1-5d6e-834c-7cbf72d4b6ae/7d75433b-a816-524e-9634-cf4d043396a2",true,false]');
+CREATE TABLE usage (login TEXT PRIMARY KEY, usage TEXT NOT NULL);
+INSERT INTO "usage" VALUES('claude:019c4054-6bf1-5d6e-834c-7cbf72d4b6ae/7d75433b-a816-524e-9634-cf4d043396a2','{"windows":[{"name":"5h","used_percent":23,"minutes":300,"model":null,"resets_at":1798886204.0,"binding":true,"detail":null,"at":1798879006.024601},{"name":"7d","used_percent":41,"minutes":10080,"model":null,"resets_at":1799138204.0,"binding":true,"detail":null,"at":1798879006.024601},{"name":"7d Fable","used_percent":12,"minutes":10080,"model":"Fable","resets_at":1799138204.0,"binding":false,"detail":null,"at":1798879006.024601}],"read_at":1798879006.024601,"complete_at":1798879006.024601,"allowed":null,"allowed_at":0,"extra":false,"extra_at":1798879006.024601,"models":null}');
+CREATE INDEX events_at ON events (at);
+COMMIT;
+PRAGMA user_version = 1;

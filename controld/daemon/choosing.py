@@ -21,7 +21,6 @@ from shim import Refusal
 class Decision(Struct, frozen=True):
     choice: Choice
     cwd: str | None
-    lineage: Lineage
     asked: bool  # The user has said something about this launch's account, so there may be noise.
     session: str | None = None
     rewrite: bool = False  # The call must name that session, or the CLI would open another.
@@ -67,11 +66,9 @@ def soft_default(core: Core, provider: str, env: Mapping[str, str]) -> Rule | No
     return Rule(binding, "this tmux session's default") if binding and provider in binding.accounts else None
 
 
-def gather(
-    core: Core, provider: Provider, env: Mapping[str, str], cwd: str | None, lineage: Lineage, at: str | None
-) -> Facts:
+def gather(core: Core, provider: Provider, env: Mapping[str, str], cwd: str | None, at: str | None) -> Facts:
     """`at`: the directory that the launch works in, where that is not its own `cwd`."""
-    registry = core.registry
+    registry, lineage = core.registry, protocol.lineage(env)
     meant, named = names.split(env.get("TURNOUT_ACCOUNT", ""), PROVIDERS)
     named = named if meant in (None, provider.name) else ""
     value = registry.chosen_dir(provider, env)
@@ -115,11 +112,10 @@ def with_session(core: Core, facts: Facts, call: Call, cwd: str | None, always: 
     return replace(facts, session=copy.session, session_account=copy.account), rewrite
 
 
-def decide(
-    core: Core, provider: Provider, call: Call, env: Mapping[str, str], own_cwd: str | None, guarded: bool = False
-) -> Decision:
-    lineage, cwd = protocol.lineage(env), directory(own_cwd, env, call.cwd)
-    facts, rewrite = gather(core, provider, env, own_cwd, lineage, cwd), False
+def decide(core: Core, provider: Provider, call: Call, request: protocol.Request, guarded: bool = False) -> Decision:
+    env = request.env
+    cwd = directory(request.cwd, env, call.cwd)
+    facts, rewrite = gather(core, provider, env, request.cwd, cwd), False
     if call.session or call.latest:
         facts, rewrite = with_session(core, facts, call, cwd, guarded)
     choice = selection.select(facts)
@@ -133,10 +129,14 @@ def decide(
     if call.kind != "command" and (override := provider.arguments.override(call, env)):
         pooled = choice.account is not None and choice.account.key in core.registry.pools
         choice = selection.overridden(choice, override, pooled, bound)
-    return Decision(choice, cwd, lineage, asked, facts.session, rewrite)
+    if call.kind != "command" and choice.account and cwd:
+        args = request.args if isinstance(request, protocol.Launch) else ()
+        if settings := provider.outranking(choice.account, args, cwd):
+            choice = selection.outranked(choice, choice.account.name, settings)
+    return Decision(choice, cwd, asked, facts.session, rewrite)
 
 
 def permit(core: Core, target: Account, cwd: str | None, env: Mapping[str, str]) -> None:
     """A strict rule where a session lives holds for its moves too."""
-    facts = gather(core, PROVIDERS[target.provider], {"TMUX": env.get("TMUX", "")}, cwd, Lineage(), cwd or "/")
+    facts = gather(core, PROVIDERS[target.provider], {"TMUX": env.get("TMUX", "")}, cwd, cwd or "/")
     selection.strict_rule(facts, target, "asked for")

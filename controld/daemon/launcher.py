@@ -116,7 +116,7 @@ async def answer(core: Core, request: protocol.Launch, earlier: Receipt | None =
     maybe_guarded = call.kind == "headless" and bool(
         placing.patience(request) or placing.own_mode(request) or registry.pools
     )
-    decision = choosing.decide(core, provider, call, request.env, request.cwd, maybe_guarded)
+    decision = choosing.decide(core, provider, call, request, maybe_guarded)
     terms = placing.terms_of(core, request, call, decision)
     account, note = decision.choice.account, decision.choice.note
     receipt = replace(new_receipt(request, provider, call, decision, terms, binary), passed=passed)

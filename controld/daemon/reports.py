@@ -21,7 +21,7 @@ from shim import Refusal
 def which_one(core: Core, request: protocol.Which, provider: Provider) -> Reply:
     launch = protocol.Launch(provider=provider.name, pid=request.pid, cwd=request.cwd, env=request.env)
     call = Call("headless")
-    decision = choosing.decide(core, provider, call, request.env, request.cwd)
+    decision = choosing.decide(core, provider, call, request)
     choice, account, fallback = decision.choice, decision.choice.account, None
     if account:
         trouble, other = placing.place(core, call, decision, placing.terms_of(core, launch, call, decision), account)

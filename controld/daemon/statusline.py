@@ -64,7 +64,7 @@ async def answer(core: Core, request: protocol.Statusline) -> Reply:
     parts = []
     for provider in PROVIDERS.values():
         try:
-            account = choosing.decide(core, provider, Call("command"), request.env, request.cwd).choice.account
+            account = choosing.decide(core, provider, Call("command"), request).choice.account
         except Refusal:
             parts.append(brush(f"{provider.name} refused", paint.RED))
             continue

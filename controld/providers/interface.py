@@ -184,7 +184,9 @@ class Provider(Struct, frozen=True):
     discover: str  # How the names of its other dirs in the home begin.
     is_cli: Callable[[str, list[str]], bool]  # From a process's executable and command line.
     is_tool: Callable[[list[str], Env], bool]  # Whether a process below it is a shell command that it runs.
-    overriding: tuple[str, ...]
+    # From a call's arguments and directory: the settings, other than the account's own, that outrank its login.
+    outranking: Callable[[Account, Sequence[str], str], list[str]]
+    overriding: tuple[str, ...]  # The variables that do.
     network: tuple[str, ...]  # Its own variables that a probe needs to reach the service.
     session_variable: str  # Where it tells its tools the session's id.
     switch_command: str  # How a user asks for a switch from inside it.

@@ -10,6 +10,7 @@ import msgspec
 from controld.system import Stamp, stamp
 
 T = TypeVar("T")
+MOST_CACHED = 4096
 
 
 def parsed(line: bytes | str) -> dict[str, Any]:
@@ -106,7 +107,9 @@ class Cached(Generic[T]):
         if (now := stamp(path)) is None:
             return None
         then, value = self.known.get(path, (None, None))
-        if now != then:
+        if now != then and os.path.isfile(path):  # Opening a pipe would hang, or take what is meant for the CLI.
+            if len(self.known) > MOST_CACHED:
+                self.known.clear()
             try:
                 with open(path, "rb", 0) as file:
                     value = self.parse(file.read())

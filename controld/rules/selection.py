@@ -129,3 +129,11 @@ def overridden(choice: Choice, override: Override, pooled: bool, bound: bool) ->
         note = f"ignoring {causes}: this launch is on {name} ({choice.why})"
         return replace(choice, drop=override.causes, note=note)
     return Choice(None, "override", f"set by {causes}", note=f"this launch uses {causes}, and none of your accounts")
+
+
+def outranked(choice: Choice, name: str, settings: list[str]) -> Choice:
+    """A key in a settings file cannot be dropped as a variable can. The launch keeps its dir, with a warning."""
+    causes = ", ".join(settings)
+    if choice.origin == "named" or choice.only:
+        raise Refusal(f"{causes} would send this launch past {name} ({choice.only or choice.why}). Remove it there.")
+    return replace(choice, note=f"this launch uses {causes}, and not the login of {name}")

@@ -1,6 +1,7 @@
 """Which account a launch gets, as the mocks see it."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -126,6 +127,43 @@ def test_a_key_is_dropped_where_the_account_was_chosen_and_is_never_printed(worl
     assert f"turnout: ignoring {name}" in done.stderr and "made-up-secret" not in done.stderr
     assert [event["account"] for event in world.events("launch")] == [None, "work"]
     assert not [path for path in world.state.rglob("*") if path.is_file() and b"made-up-secret" in path.read_bytes()]
+
+
+KEY = {"env": {"ANTHROPIC_API_KEY": "made-up-secret"}}
+
+
+@pytest.mark.parametrize(
+    ("files", "cwd", "args"),
+    [
+        ({"project/.claude/settings.json": KEY}, "project", []),
+        ({"project/.claude/settings.json": KEY}, "project/sub", []),
+        ({"project/.claude/settings.json": KEY}, "project", ["--setting-sources", "user,local"]),
+        ({"project/.claude/settings.local.json": {"apiKeyHelper": "echo made-up-secret"}}, "project/sub", []),
+        ({".claude/settings.local.json": KEY}, "project", []),
+        ({".claude/settings.json": KEY}, "", []),
+        ({"project/.claude/settings.json": KEY}, "project", ["--settings", '{"env": {"ANTHROPIC_API_KEY": ""}}']),
+        ({"project/extra.json": KEY}, "project", ["--settings", "extra.json"]),
+        ({}, "project", ["--settings", json.dumps(KEY)]),
+    ],
+)
+@pytest.mark.needs("git")
+def test_a_key_in_claudes_settings_is_named_just_where_claude_uses_it(world, files, cwd, args):
+    world.run("git", "init")
+    (world.project / "sub").mkdir()
+    for name, settings in files.items():
+        (world.home / name).parent.mkdir(exist_ok=True)
+        (world.home / name).write_text(json.dumps(settings))
+    world.ctl("default", "work")
+    done = world.ask("claude", *args, "hello", cwd=world.home / cwd)
+    used = world.mock["claude"].turns[-1].account != "work"
+    assert ("and not the login of work" in done.stderr) == used and "made-up-secret" not in done.stderr
+    named = world.ask("claude", *args, "hello", cwd=world.home / cwd, env={"TURNOUT_ACCOUNT": "work"})
+    assert (named.returncode, "would send this launch past work" in named.stderr) == (78 * used, used)
+
+
+def test_settings_in_a_pipe_are_left_for_the_cli(fake):
+    os.mkfifo(fake.project / "pipe")
+    assert fake.given("claude", "--settings", "pipe", timeout=5) == "main"
 
 
 @pytest.mark.parametrize(

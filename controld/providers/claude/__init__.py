@@ -2,7 +2,7 @@
 
 import os
 
-from controld.providers.claude import arguments, hooks, probe, profile, sessions, sharing, transcript
+from controld.providers.claude import arguments, hooks, keys, probe, profile, sessions, sharing, transcript
 from controld.providers.interface import Env, Provider
 
 
@@ -24,6 +24,7 @@ CLAUDE = Provider(
     discover=".claude-",
     is_cli=is_cli,
     is_tool=is_tool,
+    outranking=keys.outranking,
     overriding=(*arguments.KEYS, *arguments.CLOUDS),
     network=("NODE_EXTRA_CA_CERTS", "CLAUDE_CODE_CERT_STORE", "CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY"),
     session_variable="CLAUDE_CODE_SESSION_ID",

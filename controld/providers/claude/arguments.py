@@ -79,8 +79,12 @@ def parse(args: Sequence[str], tty: bool) -> Call:
     )
 
 
+def is_on(value: str) -> bool:
+    return value.strip().lower() in ("1", "true", "yes", "on")
+
+
 def override(call: Call, env: Env) -> Override | None:
-    aimed = [name for name in CLOUDS if env.get(name, "").strip().lower() in ("1", "true", "yes", "on")]
+    aimed = [name for name in CLOUDS if is_on(env.get(name, ""))]
     keys = [name for name in KEYS if env.get(name)]
     if aimed or call.aimed:
         return Override((call.aimed,) if call.aimed else tuple(aimed), elsewhere=True)

@@ -24,6 +24,7 @@ CODEX = Provider(
     discover=".codex",
     is_cli=is_cli,
     is_tool=is_tool,
+    outranking=lambda account, args, cwd: [],  # Codex takes no provider from a project's settings.
     overriding=("CODEX_API_KEY", "CODEX_ACCESS_TOKEN"),
     network=("CODEX_CA_CERTIFICATE", "CODEX_REFRESH_TOKEN_URL_OVERRIDE", "CODEX_SQLITE_HOME"),
     session_variable="CODEX_THREAD_ID",

@@ -17,10 +17,8 @@ def attributable(core: Core, launch: Launch, session: str, path: str) -> bool | 
     """
     assert launch.account
     receipt, account, written_at = launch.receipt, launch.account, os.stat(path).st_mtime
-    if written_at < receipt.at - system.TICK or core.history.owner(receipt.provider, session) not in (
-        None,
-        account.key,
-    ):
+    owner = core.history.owner(receipt.provider, session)
+    if written_at < receipt.at - system.TICK or owner not in (None, account.key):
         return False
     summary = launch.provider.transcript.summary(path)
     moved_since = any(at > receipt.at for at in core.history.moves(receipt.provider, session).values())

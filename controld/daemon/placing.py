@@ -47,9 +47,8 @@ def terms_of(core: Core, request: protocol.Launch, call: Call, decision: Decisio
     pool = pool if pool and len(pool.members[request.provider]) > 1 else None
     mode = asked_mode or (pool.mode if pool else "manual")
     movable = bool(pool) and not choice.chosen and not choice.only
-    guarded = (
-        call.kind == "headless" and call.restartable and bool(wait or (mode == "auto" and (movable or asked_mode)))
-    )
+    fails_over = mode == "auto" and bool(movable or asked_mode)
+    guarded = call.kind == "headless" and call.restartable and (wait > 0 or fails_over)
     wrapped = guarded or (call.kind == "terminal" and call.restartable and bool(pool))
     # On an account without the session, a resume would fail or silently start another.
     portable = not call.resumes or (mode == "auto" and wrapped and bool(decision.session))

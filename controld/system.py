@@ -39,12 +39,12 @@ def inode(path: str) -> int | None:
 
 
 def take_time_zone(env: Mapping[str, str]) -> None:
-    """Makes a caller's zone this process's. It also rereads the system's, which changes when a laptop travels."""
+    """Makes a caller's zone this process's."""
     if env and env.get("TZ") != os.environ.get("TZ"):
         os.environ.pop("TZ", None)
         with contextlib.suppress(KeyError, ValueError):
             os.environ["TZ"] = env["TZ"]
-    time.tzset()
+        time.tzset()
 
 
 def within(path: str, folder: str) -> bool:

@@ -44,6 +44,7 @@ def act(core: Core, launches: list[Launch]) -> None:
 async def follow(core: Core) -> None:
     everyone_at = thorough_at = trio.current_time()
     few: list[Launch] = []
+    launches: list[Launch] = []
     while True:
         began = trio.current_time()
         try:
@@ -63,7 +64,7 @@ async def follow(core: Core) -> None:
             few = [launch for launch in core.launches.values() if eager(core, launch, now)]
         except Exception:
             logging.exception("following launches")
-        if core.launches:
+        if core.launches or launches:  # Short runs that follow each other are taken in together, not one by one.
             await trio.sleep(EAGER if few else STEADY)
         else:
             core.wake = trio.Event()
@@ -77,6 +78,7 @@ async def watch_limits(core: Core) -> None:
     pruned_at = 0.0
     while True:
         await trio.sleep_until(next_beat())
+        time.tzset()  # The system's zone changes when a laptop travels.
         try:
             core.refresh()
             monitor.tick(core)

@@ -151,6 +151,8 @@ class Server:
                 await self.stream_events(connection)
                 return
             await self.reply(connection, request)
+            if request.release:  # Our own clients ask once. Waiting for their hang-up would compete with their exec.
+                return
             await trio.lowlevel.checkpoint()
 
     async def attend(self, accepted: socket.socket) -> None:

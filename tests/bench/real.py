@@ -142,7 +142,7 @@ def while_probing():
         (world.bin / "claude").symlink_to(shutil.which("true"))
         world.start("sh", "-c", "while ctl usage codex:work --refresh; do :; done", stdout=subprocess.DEVNULL)
         programs = {"floor": FLOOR, "direct": [world.bin / "claude"], "shim": ["claude", "-p"]}
-        took = medians({name: command(world, *argv) for name, argv in programs.items()}, 400)
+        took = medians({name: command(world, *argv) for name, argv in programs.items()}, 1000)
         ratio("launch in a pool adds, with Codex probes running", took["shim"] - took["direct"], took["floor"], 1.2)
 
 

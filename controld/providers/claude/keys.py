@@ -41,7 +41,7 @@ def repository_top(cwd: str) -> str | None:
 
 
 def outranking(account: Account, args: Sequence[str], cwd: str) -> list[str]:
-    given = flags.options(arguments.scan(args))
+    given = flags.options(arguments.scan(args)) if any(word.startswith("--setting") for word in args) else {}
     sources = given.get("--setting-sources", "project,local").replace(" ", "").split(",")
     # In the home, the project's settings are the standard account's own.
     layers = [(path, _file(path)) for path in project_files(cwd, sources) if os.path.dirname(path) != account.real]

@@ -113,10 +113,7 @@ async def answer(core: Core, request: protocol.Launch, earlier: Receipt | None =
         core.launches[outer.id].receipt = receipt = replace(outer, binary=binary, passed=passed)
         return plans.execution(core, request, receipt)
     call = provider.arguments.parse(request.args, request.tty)
-    maybe_guarded = call.kind == "headless" and bool(
-        placing.patience(request) or placing.own_mode(request) or registry.pools
-    )
-    decision = choosing.decide(core, provider, call, request, maybe_guarded)
+    decision = choosing.decide(core, provider, call, request, placing.may_guard(core, request, call))
     terms = placing.terms_of(core, request, call, decision)
     account, note = decision.choice.account, decision.choice.note
     receipt = replace(new_receipt(request, provider, call, decision, terms, binary), passed=passed)

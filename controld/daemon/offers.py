@@ -46,9 +46,9 @@ def accepting(launch: Launch, target: Account) -> str:
 
 
 def offer(core: Core, launch: Launch, trouble: Trouble, target: Account) -> None:
-    assert launch.account
     launch.offer = target.key, period(trouble)
-    topic = f"offer:{core.login(launch.account)}:{trouble.kind}:{period(trouble)}"
+    # By its dir and not its login, which for Codex may become known only later.
+    topic = f"offer:{launch.receipt.key}:{trouble.kind}:{period(trouble)}"
     core.emit("offer", launch.receipt, trouble.text, target.name, topic)
     message = f"{trouble.text}, and there is room on {target.name}. {accepting(launch, target)}"
     notices.notify_once(core, launch, topic, message)

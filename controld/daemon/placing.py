@@ -39,6 +39,11 @@ def patience(request: protocol.Launch) -> float:
     return duration(text, "TURNOUT_WAIT") if text else 0
 
 
+def may_guard(core: Core, request: protocol.Launch, call: Call) -> bool:
+    """What can be told of `Terms.guarded` before the account is known."""
+    return call.kind == "headless" and bool(patience(request) or own_mode(request) or core.registry.pools)
+
+
 def terms_of(core: Core, request: protocol.Launch, call: Call, decision: Decision) -> Terms:
     choice, asked_mode, wait = decision.choice, own_mode(request), patience(request)
     if not choice.account or call.kind == "command":

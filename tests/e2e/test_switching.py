@@ -101,7 +101,7 @@ def test_in_other_modes_nothing_moves_until_asked(world, provider, mode):
     terminal = world.open(provider, *MAY_WRITE[provider], *["--no-daemon"] * (provider == "codex"))
     mock.accounts["main"].after_tool = "weekly"
     terminal.enter(JOB)
-    eventually(lambda: world.events("limit"))
+    eventually(lambda: world.events("limit"), explain=world.describe)
     time.sleep(1)
     launch = world.launch()
     assert (launch["account"], launch["offer"]) == ("main", "work" if mode == "offer" else None)

@@ -23,6 +23,17 @@ def eventually(condition, timeout=20, explain=lambda: ""):
     return value
 
 
+def enter(terminal, line):
+    """Both CLIs take a Return that they read with the text for part of a paste, so it waits for the echo."""
+    end, deadline = line[-8:], time.monotonic() + 5  # A secret has none.
+    before = terminal.text.count(end)
+    terminal.press(line)
+    while terminal.text.count(end) <= before and time.monotonic() < deadline:
+        time.sleep(0.02)
+    time.sleep(0.3)
+    terminal.press("\r")
+
+
 class Terminal:
     def __init__(self, argv, env, cwd, size=(50, 140)):
         self.screen = pyte.Screen(size[1], size[0])
@@ -64,10 +75,7 @@ class Terminal:
         self.child.send(keys)
 
     def enter(self, line):
-        """Both CLIs take a Return that comes with the text for part of a paste."""
-        self.press(line)
-        time.sleep(0.3)
-        self.press("\r")
+        enter(self, line)
 
     def wait(self):
         """The exit status, or minus the signal."""

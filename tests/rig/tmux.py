@@ -1,9 +1,8 @@
 """A tmux server of the world's own, driven as a person would."""
 
 import re
-import time
 
-from .terminal import eventually
+from .terminal import enter, eventually
 from .world import PROMPT
 
 
@@ -38,6 +37,4 @@ class Tmux:
         self("send-keys", "-H", *(f"{byte:x}" for byte in keys.encode()))
 
     def enter(self, line):
-        self.press(line)
-        time.sleep(0.3)
-        self.press("\r")
+        enter(self, line)

@@ -81,6 +81,7 @@ def reports(world):
     }
     for name, value in medians(sockets, 30).items():
         amount(f"socket: {name}", value, "ms")
+    amount("the daemon's resident memory after those", world.daemons()[0].memory_info().rss / 1e6, "MB")
 
 
 def resources(world, launches):

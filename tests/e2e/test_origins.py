@@ -151,8 +151,9 @@ def test_a_key_in_claudes_settings_is_named_just_where_claude_uses_it(world, fil
     world.run("git", "init")
     (world.project / "sub").mkdir()
     for name, settings in files.items():
+        encoding = "utf-8-sig" if "local" in name else "utf-8"
         (world.home / name).parent.mkdir(exist_ok=True)
-        (world.home / name).write_text(json.dumps(settings))
+        (world.home / name).write_text(json.dumps(settings, indent=2), encoding, newline="\r\n")
     world.ctl("default", "work")
     done = world.ask("claude", *args, "hello", cwd=world.home / cwd)
     used = world.mock["claude"].turns[-1].account != "work"

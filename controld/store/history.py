@@ -114,10 +114,11 @@ class History:
 
     def events(self, since: float = 0, limit: int | None = None, kinds: list[str] | None = None) -> list[Event]:
         """The newest `limit` of them, oldest first."""
-        sql = """SELECT event FROM events WHERE at >= ?1
-            AND (?2 = 'null' OR json_extract(event, '$.kind') IN (SELECT value FROM json_each(?2)))
-            ORDER BY at DESC, rowid DESC LIMIT ?3"""
-        rows = self.run(sql, since, protocol.dumps(kinds), -1 if limit is None else min(limit, 1 << 62))
+        # As text, since an older SQLite may lack the JSON functions. In any other field the quotes would be escaped.
+        marks = [f'"kind":{protocol.dumps(kind)}' for kind in kinds or ()]
+        wanted = " OR ".join(["instr(event, ?)"] * len(marks)) or "1"
+        sql = f"SELECT event FROM events WHERE at >= ? AND ({wanted}) ORDER BY at DESC, rowid DESC LIMIT ?"
+        rows = self.run(sql, since, *marks, -1 if limit is None else min(limit, 1 << 62))
         return protocol.loads("[" + ",".join(row[0] for row in reversed(rows)) + "]", list[Event])
 
     def event(self, once: str) -> Event | None:

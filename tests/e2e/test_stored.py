@@ -46,6 +46,7 @@ def test_the_rules_and_the_logins_still_hold(upgraded):
 def test_the_history_and_the_receipts_are_read(upgraded):
     history, key = History(str(upgraded.state)), f"claude:{upgraded.home}/.claude"
     assert [event.kind for event in history.events()] == ["launch", "end", "move", "launch"]
+    assert [event.kind for event in history.events(kinds=["move", "end", "work"])] == ["end", "move"]
     (session,) = history.moved()
     assert (history.owner("claude", session), *history.moves("claude", session)) == (f"{key}-spare", f"{key}-work")
     ((_, _, summary),) = history.summaries().values()

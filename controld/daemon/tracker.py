@@ -167,7 +167,8 @@ def check(core: Core, launch: Launch, family: Family, thorough: bool, stamp: Sta
         confirm(core, launch, family)
     if not launch.admitted and not receipt.wrapped and abs(now - receipt.at) > PATIENCE:
         del core.launches[receipt.id]
-    elif not resting(launch, stamp):
+    # Where a transcript is yet to appear may change with the date.
+    elif not resting(launch, stamp) or (thorough and not launch.live.transcript):
         launch.news |= evidence.observe(core, launch)
 
 

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from controld.daemon import evidence
 from tests.rig.terminal import eventually
 
 
@@ -255,3 +256,14 @@ def test_times_are_in_the_callers_zone_whoever_started_the_daemon(fake):
     at = datetime.fromisoformat(fake.events("launch")[0]["at"])
     for zone, hours in ("AAA-9", 9), ("BBB5", -5), ("UTC", 0):
         assert f"\n{at + timedelta(hours=hours):%H:%M} " in fake.ctl("history", env={"TZ": zone})
+
+
+def test_a_codex_session_is_followed_where_it_is_another_day(world):
+    zone = "EAST-14" if time.gmtime().tm_hour >= 11 else "WEST12"
+    world.read_limits()
+    terminal = world.open("codex", "--no-daemon", env={"TZ": zone})
+    world.launch()
+    time.sleep(evidence.SETTLING + 1)  # Its rollout comes with the first prompt, when the daemon has stopped looking.
+    world.mock["codex"].accounts["main"].mode = "limit"
+    terminal.enter("hello")
+    eventually(lambda: [event for event in world.events("limit") if event["launch"]], explain=world.describe)

@@ -37,7 +37,7 @@ class Held(Struct):
 
 
 def day(moment: float) -> str:
-    return time.strftime("%Y/%m/%d", time.localtime(moment))
+    return time.strftime("%Y/%m/%d", time.gmtime(moment))
 
 
 def rollouts(root: str, since: float = 0, session: str = "") -> list[Rollout]:
@@ -115,7 +115,9 @@ def shared(account: Account) -> bool:
 
 
 def signs(account: Account, pid: int) -> list[str]:
-    return [f"{account.dir}/thread-writer-locks", f"{account.dir}/sessions/{day(time.time())}"]
+    """A rollout appears with the first prompt, in the folder of whatever day it is in the CLI's time zone."""
+    days = dict.fromkeys(day(time.time() + hours * 3600) for hours in (-12, 0, 14))
+    return [f"{account.dir}/thread-writer-locks", *(f"{account.dir}/sessions/{each}" for each in days)]
 
 
 def held(pid: int) -> dict[str, Held]:

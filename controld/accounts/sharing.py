@@ -27,11 +27,6 @@ def is_empty(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path) and not os.listdir(path)
 
 
-def leads_to_credential(account: Account, path: str) -> bool:
-    credential = PROVIDERS[account.provider].profile.credential(account)
-    return os.path.basename(os.path.realpath(path)) == os.path.basename(credential)
-
-
 def for_entry(item: ShareItem, entry: str, source: Account, target: Account) -> Iterator[Step]:
     folder, name = entry.endswith("/"), entry.rstrip("/")
     # The final real file: a CLI that saves through a link to a link breaks the chain.
@@ -40,7 +35,7 @@ def for_entry(item: ShareItem, entry: str, source: Account, target: Account) -> 
         return
     if not os.path.exists(real) and not (folder and not os.path.islink(f"{source.dir}/{name}")):
         return
-    if leads_to_credential(source, real) or leads_to_credential(target, path):
+    if reading.leads_to_credential(real) or reading.leads_to_credential(path):
         yield Step("withheld", name, "it leads to a credential")
     elif not os.path.exists(path) or is_empty(path):
         yield Step("link", entry, f"to {tilde(real)}", path, real)
@@ -102,7 +97,7 @@ def unlike(one: Account, other: Account) -> list[str]:
     def content(path: str) -> object:
         if os.path.isdir(path):
             return sorted(name for name in reading.names_in(path) if not name.startswith(".")) or None
-        return None if leads_to_credential(one, path) else files.read(path)
+        return None if reading.leads_to_credential(path) else files.read(path)
 
     entries = PROVIDERS[one.provider].sharing.entries("setup")
     differing = [name for name in entries if content(f"{one.dir}/{name}") != content(f"{other.dir}/{name}")]

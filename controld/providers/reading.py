@@ -1,5 +1,6 @@
 """Reading what the CLIs write, whose shape may change with any release: what is not as expected is None."""
 
+import contextlib
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -8,9 +9,12 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from controld.system import Stamp, stamp
+from controld.words import tilde
+from shim import Refusal
 
 T = TypeVar("T")
 MOST_CACHED = 4096
+CREDENTIALS: set[str] = set()  # File names. Each provider adds its own.
 
 
 def parsed(line: bytes | str) -> dict[str, Any]:
@@ -59,11 +63,11 @@ def sequence(value: object, *keys: str) -> list[Any]:
     return found if isinstance(found, list) else []
 
 
-def prose(content: object) -> str:
+def prose(message: object) -> str:
     """The text of a message, whether it is a string or a list of blocks."""
-    if isinstance(content, str):
-        return content
-    return "\n".join(filter(None, (text(block, "text") for block in sequence(content))))
+    if isinstance(message, str):
+        return message
+    return "\n".join(filter(None, (text(block, "text") for block in sequence(message))))
 
 
 def title(words: str) -> str:
@@ -96,6 +100,18 @@ def opening(path: str, most: int = 1 << 20) -> Iterator[bytes]:
             yield line
 
 
+def leads_to_credential(path: str) -> bool:
+    return not CREDENTIALS.isdisjoint(map(os.path.basename, (path, os.path.realpath(path))))
+
+
+def content(path: str) -> bytes:
+    """A link or an argument can make any path lead to a credential, so settings are read only through this."""
+    if leads_to_credential(path):
+        raise Refusal(f"{tilde(path)} leads to a credential, so it is not read. Put the settings themselves there.")
+    with open(path, "rb", 0) as file:
+        return file.read()
+
+
 class Cached(Generic[T]):
     """Reads a file again only when it has changed. One caught half-written keeps what it last said."""
 
@@ -110,10 +126,7 @@ class Cached(Generic[T]):
         if now != then and os.path.isfile(path):  # Opening a pipe would hang, or take what is meant for the CLI.
             if len(self.known) > MOST_CACHED:
                 self.known.clear()
-            try:
-                with open(path, "rb", 0) as file:
-                    value = self.parse(file.read())
-            except (OSError, ValueError, RecursionError, msgspec.DecodeError):
-                pass
+            with contextlib.suppress(OSError, ValueError, RecursionError, msgspec.DecodeError, Refusal):
+                value = self.parse(content(path))
             self.known[path] = now, value
         return value

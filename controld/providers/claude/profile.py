@@ -14,6 +14,8 @@ from controld.model import Account, Identity, login_of
 from controld.providers import reading
 from controld.providers.interface import Env
 
+CREDENTIAL = ".credentials.json"
+reading.CREDENTIALS.add(CREDENTIAL)
 MANAGED = ("/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json")
 OTHER_SIGN_INS = (
     b"apiKeyHelper",
@@ -87,7 +89,7 @@ def state(account: Account) -> State:
 
 
 def credential(account: Account) -> str:
-    return f"{account.dir}/.credentials.json"
+    return f"{account.dir}/{CREDENTIAL}"
 
 
 def identity(account: Account) -> Identity | None:

@@ -40,8 +40,7 @@ def settings_file(account: Account) -> str:
 def settings(account: Account) -> dict[str, Any]:
     path = settings_file(account)
     try:
-        with open(path, "rb") as file:
-            value = json.load(file)
+        value = json.loads(reading.content(path))
     except FileNotFoundError:
         return {}
     except ValueError as error:

@@ -11,6 +11,9 @@ from controld.providers.codex import signin
 from controld.providers.interface import Env
 from controld.words import tilde
 
+CREDENTIAL = "auth.json"
+reading.CREDENTIALS.add(CREDENTIAL)
+
 
 def parse_settings(data: bytes) -> dict[str, Any]:
     return tomllib.loads(data.decode("utf-8-sig"))
@@ -28,7 +31,7 @@ def settings(account: Account) -> dict[str, Any]:
 
 
 def credential(account: Account) -> str:
-    return f"{account.dir}/auth.json"
+    return f"{account.dir}/{CREDENTIAL}"
 
 
 def identity(account: Account) -> Identity | None:

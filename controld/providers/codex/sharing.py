@@ -25,8 +25,7 @@ def settings(account: Account) -> dict[str, Any]:
     """Unlike the profile's, these never take a file that does not parse for an empty one."""
     path = profile.settings_file(account)
     try:
-        with open(path, "rb") as file:
-            return profile.parse_settings(file.read())
+        return profile.parse_settings(reading.content(path))
     except FileNotFoundError:
         return {}
     except ValueError as error:

@@ -88,6 +88,10 @@ def standing(registry: Registry, account: Account, cwd: str | None = None) -> St
     return Standing(who if state is not False else Identity(), state, signing_in, fault, changed)
 
 
+def standings(registry: Registry) -> dict[Account, Standing]:
+    return {account: standing(registry, account) for account in registry.all()}
+
+
 def describe(who: Identity) -> str:
     return (who.email or "unknown") + (f" in {who.organization}" if who.organization else "")
 

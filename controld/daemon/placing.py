@@ -85,8 +85,8 @@ def remarks(core: Core, call: Call, decision: Decision, terms: Terms, account: A
     noisy = decision.asked or core.registry.several(account.provider)
     if trouble.kind == "fault":
         raise Refusal(trouble.text)
-    signed_out = core.member(account, decision.cwd).standing.signed_in is False
-    if signed_out and call.kind == "headless" and noisy:
+    doomed = trouble.kind == "sign_in" and call.kind == "headless" and noisy
+    if doomed and core.member(account, decision.cwd).standing.signed_in is False:
         raise Refusal(f"{trouble.text} ({decision.choice.why}). Run: ctl login {quote(login_name(core, account))}")
     if terms.pool and terms.falls_back:
         return [f"starting on {account.name} all the same: {trouble.text}, and pool {terms.pool.name} has no room"]

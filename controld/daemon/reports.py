@@ -95,7 +95,7 @@ async def accounts(core: Core, request: protocol.List) -> Reply:
     registry = core.registry
     unknown = [each for each in registry.all() if monitor.untried(core, each) and logins.unchecked(registry, each)]
     await monitor.refresh(core, unknown, monitor.FIRST_LOOK)
-    standings = {account: logins.standing(registry, account) for account in registry.all()}
+    standings = logins.standings(registry)
     twins = logins.twins({account: standing.identity for account, standing in standings.items()})
     return {"accounts": [account_row(core, each, standing, twins[each]) for each, standing in standings.items()]}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from controld.accounts import logins, sharing
 from controld.accounts.registry import Registry
 from controld.ctl.checks import Check, from_message
-from controld.model import Account
+from controld.model import Account, Standing
 from controld.providers import PROVIDERS, reading
 from controld.words import fold, quote, tilde
 
@@ -32,8 +32,8 @@ def config(registry: Registry) -> Iterator[Check]:
     yield from permissions("state", registry.places["state"], 0o077, "700")
 
 
-def login(registry: Registry, account: Account) -> Check:
-    standing, name = logins.standing(registry, account), account.full_name
+def login(registry: Registry, account: Account, standing: Standing) -> Check:
+    name = account.full_name
     if standing.fault:
         return from_message("fault", name, standing.fault)
     if standing.signed_in is False:
@@ -65,10 +65,11 @@ def drift(registry: Registry, account: Account) -> Iterator[Check]:
 
 def everything(registry: Registry) -> list[Check]:
     checks = list(config(registry))
-    twins = logins.twins({account: logins.standing(registry, account).identity for account in registry.all()})
-    for account in registry.all():
+    standings = logins.standings(registry)
+    twins = logins.twins({account: standing.identity for account, standing in standings.items()})
+    for account, standing in standings.items():
         name = account.full_name
-        checks.append(login(registry, account))
+        checks.append(login(registry, account, standing))
         if twins[account]:
             detail = f"holds the same login as {', '.join(twins[account])}"
             checks.append(Check("warning", name, detail, "Sign one in as another user, or remove it."))

@@ -61,6 +61,6 @@ def run(args: argparse.Namespace) -> None:
         args.parser.error("--strict needs a NAME")
     else:
         bindings = dict(sorted(changes.registry().config.bindings.items()))
-        text = listing(bindings)
+        text = "" if args.json else listing(bindings)
     rows = [{"dir": path, "accounts": each.accounts, "strict": each.strict} for path, each in bindings.items()]
     show.report(args, {"bindings": rows}, text)

@@ -40,9 +40,9 @@ COMMANDS = frozenset(
     """.split()  # noqa: SIM905
 )
 PATHS = ("--add-dir", "--agents", "--mcp-config", "--plugin-dir", "--settings")
+API_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 KEYS = (
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
+    *API_KEYS,
     "CLAUDE_CODE_OAUTH_TOKEN",
     "CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR",
     "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR",

@@ -11,14 +11,13 @@ from controld.providers.interface import Json
 from controld.words import tilde
 
 HELPER = "apiKeyHelper"
-KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 CALLERS_OWN = ("/dev/fd/", "/dev/stdin", "/proc/")  # Such a path means another file in the daemon.
 
 
 def said_of(settings: Json) -> dict[str, bool]:
     """For each such setting that is there, whether it is on. No value is kept."""
     env = reading.mapping(settings, "env")
-    found = {name: bool(env[name]) for name in KEYS if name in env}
+    found = {name: bool(env[name]) for name in arguments.API_KEYS if name in env}
     found |= {name: arguments.is_on(str(env[name])) for name in arguments.CLOUDS if name in env}
     return found | ({HELPER: bool(settings[HELPER])} if HELPER in settings else {})
 

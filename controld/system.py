@@ -75,7 +75,10 @@ def birth(pid: int) -> float | None:
 
     try:
         process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        # The public create_time() shifts whenever the clock is set. This is the kernel's own value.
+        return float(process._proc.create_time(monotonic=True))  # type: ignore[attr-defined]
     except (OSError, psutil.Error, ValueError, OverflowError):
         return None
 

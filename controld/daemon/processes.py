@@ -45,7 +45,13 @@ class Family:
 
 
 def alive(receipt: Receipt) -> bool:
-    return receipt.birth is not None and system.birth(receipt.pid) == receipt.birth
+    if receipt.birth is not None and system.birth(receipt.pid) == receipt.birth:
+        return True
+    # A start time that differs is no proof on its own. A parent that still has its CLI is alive.
+    with contextlib.suppress(*GONE):
+        if receipt.child and (child := psutil.Process(receipt.child)).ppid() == receipt.pid:
+            return child.environ().get(LAUNCH) == receipt.id
+    return False
 
 
 def inspect(receipt: Receipt, pid: int) -> Cli | None:

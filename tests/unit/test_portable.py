@@ -7,6 +7,7 @@ import subprocess
 import sys
 import types
 
+import psutil
 import pytest
 
 from controld import system
@@ -80,3 +81,21 @@ def test_a_claude_login_in_the_keychain_is_not_taken_for_signed_out(monkeypatch,
     bare.sign_in("claude", "work")
     (folder / ".credentials.json").unlink()
     assert profile.signed_in(account) is True
+
+
+def test_a_process_keeps_its_identity_when_the_clock_is_set(monkeypatch):
+    monkeypatch.setattr(system, "sys", types.SimpleNamespace(platform="darwin"))
+    before, created, booted = system.birth(os.getpid()), psutil.Process().create_time(), psutil.boot_time()
+    monkeypatch.setattr(psutil._pslinux, "boot_time", lambda: booted + 1)
+    assert psutil.Process().create_time() != created
+    assert system.birth(os.getpid()) == before
+
+
+def test_a_start_time_that_differs_does_not_end_a_wrapped_launch(fake):
+    process = fake.start("claude", "-p", env={"DO": "sleep", "TURNOUT_WAIT": "1h"})
+    before = fake.launch()
+    fake.ctl("daemon", "stop")
+    (path,) = (fake.state / "receipts").iterdir()
+    receipt = json.loads(path.read_text())
+    path.write_text(json.dumps(receipt | {"birth": receipt["birth"] + 1}))
+    assert fake.launch()["pid"] == before["pid"] and process.poll() is None

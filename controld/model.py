@@ -5,14 +5,18 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from controld.words import fold
+from controld.text import fold
 
-Origin = Literal["named", "environment", "session", "directory", "parent", "default", "standard", "override"]
+Origin = Literal[
+    "named", "environment", "session", "directory", "parent", "default", "standard", "override"
+]
 Mode = Literal["manual", "offer", "auto"]
 Activity = Literal["busy", "idle", "waiting"]
 ShareItem = Literal["setup", "settings", "history"]
 Failure = Literal["limit", "model_limit", "signed_out", "rejected", "other"]
-Step = Literal["requested", "checked", "stopping", "copying", "starting", "confirmed", "rolled_back"]
+Step = Literal[
+    "requested", "checked", "stopping", "copying", "starting", "confirmed", "rolled_back"
+]
 
 STANDARD = "main"
 THRESHOLD = 98  # Percent.
@@ -53,17 +57,19 @@ class Account(Struct, frozen=True):
         return f"{self.provider}:{self.name}"
 
 
-class Standing(Struct, frozen=True):
+class SignInState(Struct, frozen=True):
     """Who is signed in to an account, as far as is known."""
 
     identity: Identity = Identity()
     signed_in: bool | None = None
     signing_in: bool = False
     fault: str | None = None  # Why nothing may run on it, with the remedy.
-    changed: bool = False  # That fault is another login than before, which a subcommand may be there to mend.
+    changed: bool = (
+        False  # That fault is another login than before, which a subcommand may be there to mend.
+    )
 
 
-class Entry(Struct, frozen=True):
+class AccountEntry(Struct, frozen=True):
     dir: str | None = None
     share: tuple[ShareItem, ...] = ()
     source: str = STANDARD
@@ -87,7 +93,7 @@ class Pool(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
-    accounts: dict[str, dict[str, Entry]] = {}
+    accounts: dict[str, dict[str, AccountEntry]] = {}
     defaults: dict[str, Binding] = {}
     bindings: dict[str, Binding] = {}
     pools: dict[str, Pool] = {}
@@ -111,7 +117,9 @@ class Window(Struct, frozen=True):
     minutes: int | None = None
     model: str | None = None
     resets_at: float | None = None
-    binding: bool = True  # Whether the whole account is out when this is full. Paid extras and unknown ones are not.
+    # Whether the whole account is out when this window is full. Not so for paid extras, a model's
+    # own window and one that turnout does not know.
+    account_wide: bool = field(default=True, name="binding")
     detail: str | None = None
     at: float = 0
 
@@ -140,14 +148,14 @@ class Usage(Struct, frozen=True):
     models: tuple[str, ...] | None = None
 
 
-class Probed(Struct, frozen=True):
+class ProbeResult(Struct, frozen=True):
     signed_in: bool | None = None
     identity: Identity | None = None
     reading: Reading | None = None
     error: str | None = None
 
 
-class Call(Struct, frozen=True):
+class Invocation(Struct, frozen=True):
     """What a command line asks of its CLI."""
 
     kind: Literal["terminal", "headless", "server", "command"]
@@ -178,8 +186,12 @@ class Stream(Struct, frozen=True):
 
     fd: int
     hold_all: bool = False  # Only the last attempt's is shown.
-    hold: tuple[str, ...] = ()  # A line with one of these is dropped, if only such lines follow and the run goes on.
-    once: tuple[str, ...] = ()  # A line with one of these starts a run, and a later attempt's is dropped.
+    hold: tuple[
+        str, ...
+    ] = ()  # A line with one of these is dropped, if only such lines follow and the run goes on.
+    once: tuple[
+        str, ...
+    ] = ()  # A line with one of these starts a run, and a later attempt's is dropped.
     session_after: str = ""  # What comes before the session's id.
 
 
@@ -199,7 +211,7 @@ class Progress(Struct):
     readings: list[Reading] = []
 
 
-class Live(Struct, frozen=True):
+class Observation(Struct, frozen=True):
     """The session that a running CLI holds."""
 
     session: str | None = None
@@ -287,4 +299,6 @@ class Lineage(Struct):
     provider: str = ""
     chosen: bool = False
     accounts: dict[str, str] = field(default_factory=dict)  # Provider to account key.
-    values: dict[str, str] = field(default_factory=dict)  # Provider to the value that turnout gave its variable.
+    values: dict[str, str] = field(
+        default_factory=dict
+    )  # Provider to the value that turnout gave its variable.

@@ -17,7 +17,11 @@ Reply = dict[str, Any]
 T = TypeVar("T")
 
 
-class Request(Struct, tag_field="op", tag=str.lower, kw_only=True):
+def op_name(class_name: str) -> str:
+    return class_name.removesuffix("Request").lower()
+
+
+class Request(Struct, tag_field="op", tag=op_name, kw_only=True):
     version: int = PROTOCOL
     release: str | None = None
     pulse: bool = False
@@ -26,77 +30,77 @@ class Request(Struct, tag_field="op", tag=str.lower, kw_only=True):
     env: dict[str, str] = {}
 
 
-class Launch(Request, kw_only=True):
+class LaunchRequest(Request, kw_only=True):
     provider: str
     args: list[str] = []
     tty: bool = False
     binary: str | None = None
 
 
-class Next(Launch, kw_only=True):
+class NextRequest(LaunchRequest, kw_only=True):
     receipt: Receipt
     status: int | None = None  # None: no attempt has just ended.
     ended: bool = False  # The caller asked for the end, or stopped reading.
     session: str | None = None
 
 
-class Hook(Request, kw_only=True):
+class HookRequest(Request, kw_only=True):
     provider: str | None = None  # None: the one that has hooks.
     payload: str
 
 
-class Which(Request):
+class WhichRequest(Request):
     provider: str | None = None
 
 
-class Resolve(Request, kw_only=True):
+class ResolveRequest(Request, kw_only=True):
     account: str
 
 
-class Report(Request):
+class ReportRequest(Request):
     """With `columns`, the reply is drawn for a screen of that width."""
 
     columns: int = 0
     colour: bool = False
 
 
-class List(Report):
+class ListRequest(ReportRequest):
     pass
 
 
-class Ps(Report):
+class PsRequest(ReportRequest):
     pass
 
 
-class Usage(Report):
+class UsageRequest(ReportRequest):
     account: str | None = None
     refresh: bool = False
     wait: bool = True
     samples: bool = False
 
 
-class Statusline(Request):
+class StatuslineRequest(Request):
     format: str = "plain"
 
 
-class History(Report):
+class HistoryRequest(ReportRequest):
     since: float | None = None
     kinds: list[str] | None = None
     limit: int | None = None
 
 
-class Events(Request):
+class EventsRequest(Request):
     pass
 
 
-class Sessions(Report):
+class SessionsRequest(ReportRequest):
     text: str | None = None
     all: bool = False
     account: str | None = None
     limit: int | None = None
 
 
-class Session(Request, kw_only=True):
+class SessionRequest(Request, kw_only=True):
     """One session, with how to open it. `account` is where a hand-off would start."""
 
     session: str
@@ -104,7 +108,7 @@ class Session(Request, kw_only=True):
     account: str | None = None
 
 
-class Move(Request, kw_only=True):
+class MoveRequest(Request, kw_only=True):
     session: str
     account: str
     replace: bool = False
@@ -112,7 +116,7 @@ class Move(Request, kw_only=True):
     while_running: bool = False
 
 
-class Switch(Request):
+class SwitchRequest(Request):
     account: str | None = None
     launch: str | None = None
     all: bool = False
@@ -121,19 +125,34 @@ class Switch(Request):
     force: bool = False
 
 
-class Status(Request):
+class StatusRequest(Request):
     pass
 
 
-class Stop(Request):
+class StopRequest(Request):
     pass
 
 
 AnyRequest = (
-    Launch | Next | Hook | Which | Resolve | List | Ps | Usage | Statusline | History | Events
-    | Sessions | Session | Move | Switch | Status | Stop
-)  # fmt: skip
-_requests: dict[str, type[Request]] = {kind.__name__.lower(): kind for kind in AnyRequest.__args__}
+    LaunchRequest
+    | NextRequest
+    | HookRequest
+    | WhichRequest
+    | ResolveRequest
+    | ListRequest
+    | PsRequest
+    | UsageRequest
+    | StatuslineRequest
+    | HistoryRequest
+    | EventsRequest
+    | SessionsRequest
+    | SessionRequest
+    | MoveRequest
+    | SwitchRequest
+    | StatusRequest
+    | StopRequest
+)
+_requests: dict[str, type[Request]] = {op_name(kind.__name__): kind for kind in AnyRequest.__args__}
 
 
 def loads(data: bytes | str, kind: type[T]) -> T:

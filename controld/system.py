@@ -78,7 +78,7 @@ def birth(pid: int) -> float | None:
         if process.status() == psutil.STATUS_ZOMBIE:
             return None
         # The public create_time() shifts whenever the clock is set. This is the kernel's own value.
-        return float(process._proc.create_time(monotonic=True))  # type: ignore[attr-defined]
+        return float(process._proc.create_time(monotonic=True))
     except (OSError, psutil.Error, ValueError, OverflowError):
         return None
 

@@ -20,7 +20,10 @@ def printable(text: str) -> str:
     """One line that a terminal shows and does not obey."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() or c in "\u200c\u200d" else " " if c.isspace() else "\ufffd" for c in text)
+    return "".join(
+        c if c.isprintable() or c in "\u200c\u200d" else " " if c.isspace() else "\ufffd"
+        for c in text
+    )
 
 
 def say(message: str) -> None:

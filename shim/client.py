@@ -29,7 +29,9 @@ class _Defaults:
 
 def encode(message: "Message", spaced: bool = False) -> bytes:
     colon, comma = (": ", ", ") if spaced else (":", ",")
-    write = _json.make_encoder(None, repr, _json.encode_basestring_ascii, None, colon, comma, False, False, False)
+    write = _json.make_encoder(
+        None, repr, _json.encode_basestring_ascii, None, colon, comma, False, False, False
+    )
     return "".join(write(message, 0)).encode() + b"\n"
 
 
@@ -38,7 +40,10 @@ def decode(line: bytes) -> "Message":
         raise ValueError("not a JSON object")
     try:
         message: Message = _json.make_scanner(_Defaults)(line.decode(), 0)[0]  # type: ignore[arg-type]
-    except (StopIteration, SystemError) as error:  # How the scanner fails without the json package around it.
+    except (
+        StopIteration,
+        SystemError,
+    ) as error:  # How the scanner fails without the json package around it.
         raise ValueError("not JSON") from error
     return message
 
@@ -62,7 +67,11 @@ def caller() -> "Message":
         cwd = text(posix.getcwdb())
     except OSError:
         cwd = None
-    return {"pid": posix.getpid(), "cwd": cwd, "env": {text(key): text(value) for key, value in posix.environ.items()}}
+    return {
+        "pid": posix.getpid(),
+        "cwd": cwd,
+        "env": {text(key): text(value) for key, value in posix.environ.items()},
+    }
 
 
 def at_socket(state: str, action: "Callable[[bytes], object]") -> None:
@@ -91,7 +100,9 @@ def connect(places: "Places") -> _socket.socket:
     return connection
 
 
-def replies(places: "Places", request: bytes, start: bool = True, endless: bool = False) -> "Iterator[Message]":
+def replies(
+    places: "Places", request: bytes, start: bool = True, endless: bool = False
+) -> "Iterator[Message]":
     """What the daemon answers. Raises OSError or ValueError where it does not."""
     try:
         connection = connect(places)

@@ -12,7 +12,11 @@ if TYPE_CHECKING:
 
 def answer(places: "Places", provider: str, payload: bytes) -> bytes:
     try:
-        reply = client.ask(places, "hook", {**client.caller(), "provider": provider, "payload": client.text(payload)})
+        reply = client.ask(
+            places,
+            "hook",
+            {**client.caller(), "provider": provider, "payload": client.text(payload)},
+        )
     except Refusal as refusal:
         return client.raw(f"turnout: {refusal}")
     return client.raw(reply["text"])
@@ -22,7 +26,9 @@ def beside(command: str, payload: bytes, ours: bytes) -> bytes:
     """The status line that the user had before, with ours at its end."""
     import subprocess
 
-    theirs = subprocess.run(command, shell=True, input=payload, stdout=subprocess.PIPE, check=False).stdout
+    theirs = subprocess.run(
+        command, shell=True, input=payload, stdout=subprocess.PIPE, check=False
+    ).stdout
     return b"  ".join(part for part in (theirs.rstrip(b"\n"), ours) if part)
 
 

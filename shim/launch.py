@@ -30,7 +30,11 @@ def undo_locale_coercion() -> None:
         return
     try:
         with open("/proc/self/environ", "rb", 0) as original:
-            given = [entry[9:] for entry in original.read().split(b"\0") if entry.startswith(b"LC_CTYPE=")]
+            given = [
+                entry[9:]
+                for entry in original.read().split(b"\0")
+                if entry.startswith(b"LC_CTYPE=")
+            ]
     except OSError:
         if not locale_was_coerced():
             return
@@ -47,7 +51,9 @@ def write_receipt(plan: "Message") -> None:
     """A full disk or a read-only home costs the receipt, never the launch."""
     path = raw(plan["receipt_path"])
     try:
-        descriptor = posix.open(path + b".new", posix.O_WRONLY | posix.O_CREAT | posix.O_TRUNC, 0o600)
+        descriptor = posix.open(
+            path + b".new", posix.O_WRONLY | posix.O_CREAT | posix.O_TRUNC, 0o600
+        )
         try:
             posix.write(descriptor, client.encode(plan["receipt"]))
         finally:
@@ -78,9 +84,13 @@ def execute(plan: "Message", args: list[bytes]) -> "NoReturn":
 
             if error.errno != ENOEXEC:
                 raise
-            posix.execv(b"/bin/sh", [b"sh", program, *args])  # As a shell does with a script that has no #! line.
+            posix.execv(
+                b"/bin/sh", [b"sh", program, *args]
+            )  # As a shell does with a script that has no #! line.
     except OSError as error:
-        say(f"cannot run {plan['program']}: {error.strerror}. Check it and its interpreter, or reinstall it.")
+        say(
+            f"cannot run {plan['program']}: {error.strerror}. Check it and its interpreter, or reinstall it."
+        )
         posix._exit(NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE)
 
 
@@ -92,7 +102,11 @@ def main(places: "Places", provider: str, bundled: bool = False) -> "NoReturn":
     args = [client.native(word) for word in sys.argv[1:]]
     request = client.caller()
     request["binary"] = client.text(args.pop(0)) if bundled and args else None
-    request.update(provider=provider, args=list(map(client.text, args)), tty=posix.isatty(0) and posix.isatty(1))
+    request.update(
+        provider=provider,
+        args=list(map(client.text, args)),
+        tty=posix.isatty(0) and posix.isatty(1),
+    )
     try:
         if request["env"].get("TURNOUT_OFF", "").lower() in ("1", "true", "yes", "on"):
             from shim import off

@@ -18,7 +18,11 @@ def recorded_path(places: "Places") -> str:
 
 
 def plan(places: "Places", request: "Message") -> "Message":
-    name, path, recorded = request["provider"], request["env"].get("PATH", search.DEFAULT_PATH), recorded_path(places)
+    name, path, recorded = (
+        request["provider"],
+        request["env"].get("PATH", search.DEFAULT_PATH),
+        recorded_path(places),
+    )
     tried = [entry for entry in request["env"].get(TRIED, "").split(":") if entry]
     binary = request["binary"] or search.find(name, [path, recorded], request["cwd"], tried)
     program, argv = search.command(name, binary, path, recorded)
@@ -28,4 +32,8 @@ def plan(places: "Places", request: "Message") -> "Message":
         alone = True
     # A lone binary is the real CLI, whose environment stays as it is. Anything else may be a shim that calls us back.
     plain = alone and not search.head(binary).startswith(b"#!")
-    return {"program": program, "argv": argv, "env": {} if plain else {TRIED: ":".join([*tried, binary])}}
+    return {
+        "program": program,
+        "argv": argv,
+        "env": {} if plain else {TRIED: ":".join([*tried, binary])},
+    }

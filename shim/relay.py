@@ -153,7 +153,9 @@ class Relays:
         fillers = []
         while (filler := posix.open("/dev/null", posix.O_RDONLY)) <= 2:
             fillers.append(filler)
-        self.relays = [Relay(rules, self.started) for rules in streams if rules["fd"] not in fillers]
+        self.relays = [
+            Relay(rules, self.started) for rules in streams if rules["fd"] not in fillers
+        ]
         self.ended = posix.pipe()
         for descriptor in *fillers, filler:
             posix.close(descriptor)

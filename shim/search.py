@@ -28,7 +28,9 @@ def is_file(path: str) -> bool:
         return False
 
 
-def find(name: str, paths: list[str], cwd: str | None = None, tried: list[str] | None = None) -> str:
+def find(
+    name: str, paths: list[str], cwd: str | None = None, tried: list[str] | None = None
+) -> str:
     """The first program of this name that is no turnout shim.
 
     `tried` are those that handed this launch back to us, as another tool's shim does. They go to the back of the queue.
@@ -52,15 +54,26 @@ def find(name: str, paths: list[str], cwd: str | None = None, tried: list[str] |
         # The last one tried may be the real CLI, starting itself from a hook or a tool.
         if tried.count(returned[-1]) < ROUNDS:
             return returned[-1]
-        raise Refusal(f"{returned[-1]} only starts turnout's {name} again. Put the real {name} on PATH.", NOT_FOUND)
+        raise Refusal(
+            f"{returned[-1]} only starts turnout's {name} again. Put the real {name} on PATH.",
+            NOT_FOUND,
+        )
     if unusable:
-        raise Refusal(f"{unusable} is not executable. Run chmod +x on it, or reinstall {name}.", NOT_EXECUTABLE)
-    raise Refusal(f"{name} is not on PATH. Install it, or run `ctl enable` in a shell that finds it.", NOT_FOUND)
+        raise Refusal(
+            f"{unusable} is not executable. Run chmod +x on it, or reinstall {name}.",
+            NOT_EXECUTABLE,
+        )
+    raise Refusal(
+        f"{name} is not on PATH. Install it, or run `ctl enable` in a shell that finds it.",
+        NOT_FOUND,
+    )
 
 
 def command(name: str, binary: str, own_path: str, recorded_path: str) -> tuple[str, list[str]]:
     """The program to execute and its first arguments. Under cron, `#!/usr/bin/env node` finds no node by itself."""
     match os.fsdecode(head(binary).partition(b"\n")[0]).split():
-        case ["#!/usr/bin/env", interpreter] if not any(is_file(f"{d}/{interpreter}") for d in own_path.split(":")):
+        case ["#!/usr/bin/env", interpreter] if not any(
+            is_file(f"{d}/{interpreter}") for d in own_path.split(":")
+        ):
             return find(interpreter, [recorded_path]), [interpreter, binary]
     return binary, [name]

@@ -76,7 +76,14 @@ def worth_waiting(places: "Places", waited: float) -> bool:
 
 
 def command(places: "Places") -> list[str]:
-    return [places["python"], "-EPXutf8", "-m", "controld.daemon", "--places", client.encode(places).decode().strip()]
+    return [
+        places["python"],
+        "-EPXutf8",
+        "-m",
+        "controld.daemon",
+        "--places",
+        client.encode(places).decode().strip(),
+    ]
 
 
 def become(places: "Places", descriptors: list[int], *options: str) -> None:
@@ -85,7 +92,9 @@ def become(places: "Places", descriptors: list[int], *options: str) -> None:
         os.setsid()
         os.chdir("/")
         os.umask(0o077)
-        moved = [fcntl.fcntl(descriptor, fcntl.F_DUPFD, len(descriptors)) for descriptor in descriptors]
+        moved = [
+            fcntl.fcntl(descriptor, fcntl.F_DUPFD, len(descriptors)) for descriptor in descriptors
+        ]
         for number, descriptor in enumerate(moved):
             os.dup2(descriptor, number)
         os.closerange(len(descriptors), max(map(int, os.listdir("/dev/fd"))) + 1)

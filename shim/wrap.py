@@ -43,7 +43,9 @@ def attend(child: int, awaited: set[int], terminal: "Terminal | None") -> tuple[
         else:
             # A terminal UI outlives Ctrl-C, so there only the other signals mean that the launch is over.
             survivable = terminal is not None and number == _signal.SIGINT
-            ended |= number in ENDING and not survivable and _signal.getsignal(number) != _signal.SIG_IGN
+            ended |= (
+                number in ENDING and not survivable and _signal.getsignal(number) != _signal.SIG_IGN
+            )
             if terminal or not from_terminal:
                 posix.kill(child, number)
 
@@ -80,7 +82,9 @@ def attempt(
 
 def sleep_until(moment: float) -> None:
     while (left := moment - time.time()) > 0:
-        time.sleep(min(left, 30))  # In steps, since a sleep does not count the time that a laptop is closed.
+        time.sleep(
+            min(left, 30)
+        )  # In steps, since a sleep does not count the time that a laptop is closed.
 
 
 def leave(code: int) -> "NoReturn":

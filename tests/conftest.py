@@ -36,5 +36,9 @@ def provider(request):
 
 def pytest_runtest_setup(item):
     for mark in item.iter_markers("needs"):
-        if missing := [program for program in mark.args if not shutil.which(program, path="/usr/bin:/bin:/usr/sbin")]:
+        if missing := [
+            program
+            for program in mark.args
+            if not shutil.which(program, path="/usr/bin:/bin:/usr/sbin")
+        ]:
             pytest.skip(f"{', '.join(missing)} is not installed")

@@ -8,7 +8,7 @@ from controld import system
 from controld.model import Binding
 from controld.rules.selection import Rule
 from controld.store import files
-from controld.words import fold, tilde
+from controld.text import fold, tilde
 from shim import Refusal
 
 FEW = 8  # Up to this many links are followed at every launch, and more once a second.
@@ -20,7 +20,9 @@ def repository_of(folder: str) -> str | None:
     if not os.path.isfile(marker):
         return None
     try:
-        own = os.path.join(folder, os.fsdecode(files.read(marker) or b"").removeprefix("gitdir:").strip())
+        own = os.path.join(
+            folder, os.fsdecode(files.read(marker) or b"").removeprefix("gitdir:").strip()
+        )
         common = files.read(f"{own}/commondir")  # A submodule has none.
     except (OSError, ValueError):
         return None
@@ -32,10 +34,19 @@ def repository_of(folder: str) -> str | None:
 class Bindings:
     def __init__(self, written: dict[str, Binding]) -> None:
         self.written = written
-        self.unsettled: list[str] = []  # Those that are missing or lead through a link, and so may lead elsewhere soon.
-        real_parents = {parent: os.path.realpath(parent) == parent for parent in set(map(os.path.dirname, written))}
+        self.unsettled: list[
+            str
+        ] = []  # Those that are missing or lead through a link, and so may lead elsewhere soon.
+        real_parents = {
+            parent: os.path.realpath(parent) == parent
+            for parent in set(map(os.path.dirname, written))
+        }
         for path in written:
-            if not real_parents[os.path.dirname(path)] or not os.path.isdir(path) or os.path.islink(path):
+            if (
+                not real_parents[os.path.dirname(path)]
+                or not os.path.isdir(path)
+                or os.path.islink(path)
+            ):
                 self.unsettled.append(path)
         self.folded = {fold(path): path for path in written}
         self.linked: dict[str, str] = {}
@@ -59,11 +70,17 @@ class Bindings:
         for folder in system.ancestors(cwd):
             yield folder
             if repository := repository_of(folder):
-                yield from (each for each in system.ancestors(repository) if not system.within(folder, each))
+                yield from (
+                    each for each in system.ancestors(repository) if not system.within(folder, each)
+                )
 
     def resolve_links(self) -> None:
-        if self.unsettled and (len(self.unsettled) <= FEW or time.monotonic() - self.resolved_at > 1):
-            self.linked = {os.path.realpath(path): path for path in self.unsettled if os.access(path, os.F_OK)}
+        if self.unsettled and (
+            len(self.unsettled) <= FEW or time.monotonic() - self.resolved_at > 1
+        ):
+            self.linked = {
+                os.path.realpath(path): path for path in self.unsettled if os.access(path, os.F_OK)
+            }
             self.resolved_at = time.monotonic()
 
     def spelt(self, real: str) -> str | None:

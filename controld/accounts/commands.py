@@ -26,15 +26,21 @@ def user_name(env: Mapping[str, str]) -> dict[str, str]:
         return {}
 
 
-def official(registry: Registry, account: Account, base: Mapping[str, str]) -> Command:
+def official_cli(registry: Registry, account: Account, base: Mapping[str, str]) -> Command:
     """The CLI on this account's login, whatever keys `base` holds."""
     provider, recorded = PROVIDERS[account.provider], registry.install.value.path
     if hazard := provider.profile.hazard(account):
         raise Refusal(hazard)
     path = base.get("PATH", search.DEFAULT_PATH)
-    program, argv = search.command(provider.name, search.find(provider.name, [path, recorded]), path, recorded)
+    program, argv = search.command(
+        provider.name, search.find(provider.name, [path, recorded]), path, recorded
+    )
     dropped = (*provider.overriding, provider.variable)
-    env = {key: value for key, value in base.items() if key not in dropped and not key.startswith("TURNOUT_")}
+    env = {
+        key: value
+        for key, value in base.items()
+        if key not in dropped and not key.startswith("TURNOUT_")
+    }
     # TURNOUT_OFF, in case what was found is another tool's shim that calls ours.
     env |= {"HOME": registry.home, "PATH": path, "TURNOUT_OFF": "1"} | user_name(env)
     if account.value:
@@ -42,7 +48,9 @@ def official(registry: Registry, account: Account, base: Mapping[str, str]) -> C
     return Command([program, *argv[1:]], env)
 
 
-def output(cli: Command, args: list[str], timeout: float = 10, pass_fds: tuple[int, ...] = ()) -> str:
+def output(
+    cli: Command, args: list[str], timeout: float = 10, pass_fds: tuple[int, ...] = ()
+) -> str:
     argv = [*cli.argv, *args]
     try:
         return subprocess.check_output(

@@ -8,7 +8,11 @@ from controld.providers.interface import Provider
 
 def in_home(provider: Provider, names: list[str]) -> list[str]:
     """Those of a home's entries that may be this provider's dirs."""
-    return sorted(name for name in names if name == provider.standard_dir or name.startswith(provider.discover))
+    return sorted(
+        name
+        for name in names
+        if name == provider.standard_dir or name.startswith(provider.discover)
+    )
 
 
 def is_own(provider: Provider, directory: str, home: str) -> bool:
@@ -19,7 +23,9 @@ def is_own(provider: Provider, directory: str, home: str) -> bool:
             return False
     except (OSError, ValueError):
         return False
-    return os.path.basename(real) != provider.standard_dir or real == os.path.realpath(provider.standard_in(home))
+    return os.path.basename(real) != provider.standard_dir or real == os.path.realpath(
+        provider.standard_in(home)
+    )
 
 
 def wishes(provider: Provider, account: Account) -> list[str | None]:
@@ -28,5 +34,7 @@ def wishes(provider: Provider, account: Account) -> list[str | None]:
     bare, prefix = base.lstrip("."), provider.standard_dir.lstrip(".")
     suffix = bare.removeprefix(prefix).lstrip("-_.") if bare.startswith(prefix) else None
     identity = provider.profile.identity(account)
-    organization = identity and identity.organization and "-".join(identity.organization.lower().split())
+    organization = (
+        identity and identity.organization and "-".join(identity.organization.lower().split())
+    )
     return [suffix, organization or None, "standard" if base == provider.standard_dir else bare]

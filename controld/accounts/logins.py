@@ -7,12 +7,14 @@ from msgspec.structs import replace
 
 from controld import system
 from controld.accounts.registry import Registry
-from controld.model import Account, Identity, Probed, Standing
+from controld.model import Account, Identity, ProbeResult, SignInState
 from controld.providers import PROVIDERS
-from controld.store.records import Seen
-from controld.words import quote, tilde
+from controld.store.records import AccountRecord
+from controld.text import quote, tilde
 
-UNSEEN_SIGN_IN = 600  # A sign-in to a keychain changes no file, so "signed out" is believed only for this long.
+UNSEEN_SIGN_IN = (
+    600  # A sign-in to a keychain changes no file, so "signed out" is believed only for this long.
+)
 
 
 def credential_stamp(account: Account) -> system.Stamp | None:
@@ -20,26 +22,30 @@ def credential_stamp(account: Account) -> system.Stamp | None:
 
 
 def identity(registry: Registry, account: Account) -> Identity:
-    probed = registry.seen(account).identity or Identity()
+    probed = registry.record_of(account).identity or Identity()
     written = PROVIDERS[account.provider].profile.identity(account)
     if written is None:
         return probed
-    return replace(written, plan=probed.plan) if written.login and probed.plan and not written.plan else written
+    return (
+        replace(written, plan=probed.plan)
+        if written.login and probed.plan and not written.plan
+        else written
+    )
 
 
 def identities(registry: Registry, accounts: list[Account]) -> dict[Account, Identity]:
     return {account: identity(registry, account) for account in accounts}
 
 
-def unchecked(registry: Registry, account: Account) -> bool:
+def needs_check(registry: Registry, account: Account) -> bool:
     """Whether the login may have changed since its CLI last spoke of it."""
-    seen = registry.seen(account)
+    seen = registry.record_of(account)
     if PROVIDERS[account.provider].profile.identity(account) is not None:
         return not seen.checked_at
     return not seen.checked_at or seen.credential != credential_stamp(account)
 
 
-def signed_in(account: Account, seen: Seen) -> bool | None:
+def signed_in(account: Account, seen: AccountRecord) -> bool | None:
     by_files = PROVIDERS[account.provider].profile.signed_in(account)
     if by_files is False or seen.signed_in is None or by_files == seen.signed_in:
         return by_files
@@ -51,7 +57,7 @@ def signed_in(account: Account, seen: Seen) -> bool | None:
 
 def accept(registry: Registry, account: Account, needed: bool = True) -> None:
     """Takes the login that is there now for the one that belongs there."""
-    with registry.memory.change(needed) as memory:
+    with registry.records.change(needed) as memory:
         memory.of(account).login = identity(registry, account)
 
 
@@ -64,18 +70,33 @@ def twins(identities: dict[Account, Identity]) -> dict[Account, list[str]]:
     holders = collections.defaultdict(list)
     for account, who in identities.items():
         holders[account.provider, who.login or account.key].append(account)
-    return {one: [other.name for other in group if other is not one] for group in holders.values() for one in group}
+    return {
+        one: [other.name for other in group if other is not one]
+        for group in holders.values()
+        for one in group
+    }
 
 
-def standing(registry: Registry, account: Account, cwd: str | None = None) -> Standing:
-    provider, seen, who = PROVIDERS[account.provider], registry.seen(account), identity(registry, account)
-    signing_in = seen.signing_in is not None and system.birth(seen.signing_in[0]) == seen.signing_in[1]
+def sign_in_state(registry: Registry, account: Account, cwd: str | None = None) -> SignInState:
+    provider, seen, who = (
+        PROVIDERS[account.provider],
+        registry.record_of(account),
+        identity(registry, account),
+    )
+    signing_in = (
+        seen.signing_in is not None and system.birth(seen.signing_in[0]) == seen.signing_in[1]
+    )
     fault = provider.profile.hazard(account)
     if account.value is not None and system.stamp(account.dir) is None:
         fault = f"the dir of {account.name}, {tilde(account.dir)}, is missing. Restore it, or run: {remedy(account)}"
     state, changed = signed_in(account, seen), False
-    if who.login and state is not False and not signing_in and (not seen.login or seen.login.login != who.login):
-        if not seen.login or not seen.login.login or not registry.several(account.provider):
+    if (
+        who.login
+        and state is not False
+        and not signing_in
+        and (not seen.login or seen.login.login != who.login)
+    ):
+        if not seen.login or not seen.login.login or not registry.has_several(account.provider):
             accept(registry, account, needed=False)
         elif not fault:
             changed = True
@@ -85,24 +106,33 @@ def standing(registry: Registry, account: Account, cwd: str | None = None) -> St
             )
     if state is False and provider.profile.other_sign_in(account, cwd):
         state = None
-    return Standing(who if state is not False else Identity(), state, signing_in, fault, changed)
+    return SignInState(who if state is not False else Identity(), state, signing_in, fault, changed)
 
 
-def standings(registry: Registry) -> dict[Account, Standing]:
-    return {account: standing(registry, account) for account in registry.all()}
+def sign_in_states(registry: Registry) -> dict[Account, SignInState]:
+    return {account: sign_in_state(registry, account) for account in registry.all()}
 
 
 def describe(who: Identity) -> str:
     return (who.email or "unknown") + (f" in {who.organization}" if who.organization else "")
 
 
-def note(registry: Registry, account: Account, probed: Probed) -> None:
+def record_probe(registry: Registry, account: Account, probed: ProbeResult) -> None:
     """Keeps what a CLI said of its login."""
-    before, stamp = registry.seen(account), credential_stamp(account)
+    before, stamp = registry.record_of(account), credential_stamp(account)
     who = probed.identity or before.identity
-    unchanged = (before.identity, before.signed_in, before.credential) == (who, probed.signed_in, stamp)
+    unchanged = (before.identity, before.signed_in, before.credential) == (
+        who,
+        probed.signed_in,
+        stamp,
+    )
     if unchanged and before.checked_at and probed.signed_in is not False:
         return
-    with registry.memory.change(needed=False) as memory:
+    with registry.records.change(needed=False) as memory:
         seen = memory.of(account)
-        seen.identity, seen.signed_in, seen.credential, seen.checked_at = who, probed.signed_in, stamp, time.time()
+        seen.identity, seen.signed_in, seen.credential, seen.checked_at = (
+            who,
+            probed.signed_in,
+            stamp,
+            time.time(),
+        )

@@ -6,24 +6,24 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from controld import paint, protocol, system
+from controld import colours, protocol, system
 from controld.accounts import discovery
 from controld.accounts.bindings import Bindings
-from controld.model import STANDARD, Account, Config, Entry, Pool
-from controld.providers import PROVIDERS, reading
+from controld.model import STANDARD, Account, AccountEntry, Config, Pool
+from controld.providers import PROVIDERS, disk
 from controld.providers.interface import Provider
 from controld.rules import names
 from controld.store import config, records
 from controld.store.places import Places
-from controld.store.records import Seen
-from controld.words import fold, tilde
+from controld.store.records import AccountRecord
+from controld.text import fold, tilde
 from shim import Refusal
 
 
 class Registry:
     def __init__(self, places: Places) -> None:
         self.places, self.home = places, places["home"]
-        self.install, self.memory = records.install(places), records.memory(places)
+        self.install, self.records = records.install(places), records.accounts(places)
         self.config, self.bindings = Config(), Bindings({})
         self.accounts: dict[str, dict[str, Account]] = {}  # By provider and folded name.
         self.by_key: dict[str, Account] = {}
@@ -32,7 +32,9 @@ class Registry:
         self.mentioned: set[tuple[str, str]] = set()
         self.text: bytes | None = None
         self.home_stamp: system.Stamp | None = None
-        self.entries: dict[str, list[str]] = {}  # By provider, the names in the home that may be its dirs.
+        self.entries: dict[
+            str, list[str]
+        ] = {}  # By provider, the names in the home that may be its dirs.
         self.outdated = True
 
     def refresh(self) -> "Registry":
@@ -44,25 +46,27 @@ class Registry:
             for provider, listed in self.config.accounts.items():
                 self.mentioned.update((provider, fold(name)) for name in listed)
         self.outdated |= self.install.refresh()
-        self.outdated |= self.memory.refresh()
+        self.outdated |= self.records.refresh()
         if (stamp := system.stamp(self.home)) != self.home_stamp:
-            found = reading.names_in(self.home)
-            entries = {name: discovery.in_home(provider, found) for name, provider in PROVIDERS.items()}
+            found = disk.names_in(self.home)
+            entries = {
+                name: discovery.in_home(provider, found) for name, provider in PROVIDERS.items()
+            }
             self.outdated |= entries != self.entries
             self.entries, self.home_stamp = entries, system.settled(stamp)
         if self.outdated or any(PROVIDERS[a.provider].profile.signed_in(a) for a in self.unlisted):
             self.rebuild()
         return self
 
-    def seen(self, account: Account) -> Seen:
-        return self.memory.value.dirs.get(account.key) or Seen()
+    def record_of(self, account: Account) -> AccountRecord:
+        return self.records.value.dirs.get(account.key) or AccountRecord()
 
     def at(self, provider: Provider, name: str, directory: str) -> Account:
         """The account in this dir. It keeps the bytes that it was first used with: a keychain entry follows them."""
         account = Account(provider.name, name, directory, os.path.realpath(directory), directory)
         if directory == provider.standard_in(self.home):
             return replace(account, value=None)
-        first = self.seen(account).value
+        first = self.record_of(account).value
         respelt = first and first != directory and os.path.realpath(first) == account.real
         return replace(account, value=first) if respelt else account
 
@@ -77,7 +81,7 @@ class Registry:
         return value if value != self.install.value.standard.get(provider.name) else None
 
     def configured(self, provider: Provider) -> list[Account]:
-        entries = {STANDARD: Entry()}
+        entries = {STANDARD: AccountEntry()}
         for name, entry in self.config.accounts.get(provider.name, {}).items():
             entries[STANDARD if fold(name) == STANDARD else name] = entry
         found: dict[str, Account] = {}
@@ -85,33 +89,39 @@ class Registry:
             account = self.at(provider, name, entry.dir) if entry.dir else self.standard(provider)
             if twin := found.get(account.real):
                 path = tilde(self.places["config"])
-                raise Refusal(f"{path}: {name} has the dir of {twin.name}. Delete one of them there.")
+                raise Refusal(
+                    f"{path}: {name} has the dir of {twin.name}. Delete one of them there."
+                )
             found[account.real] = replace(account, share=entry.share, source=entry.source)
         return list(found.values())
 
     def discovered(self, provider: Provider, listed: list[Account]) -> list[Account]:
         """The accounts that the config does not list, as yet without names."""
         dirs = [f"{self.home}/{name}" for name in self.entries.get(provider.name, ())]
-        for key, seen in self.memory.value.dirs.items():
+        for key, seen in self.records.value.dirs.items():
             if key.startswith(f"{provider.name}:") and seen.launched and seen.value:
                 dirs.append(seen.value)
-        known = {account.real for account in listed} | set(map(os.path.realpath, self.config.removed))
+        known = {account.real for account in listed} | set(
+            map(os.path.realpath, self.config.removed)
+        )
         spelt, found = {account.dir for account in listed}, list[Account]()
         for directory in map(os.path.normpath, dirs):
             if directory in spelt or not discovery.is_own(provider, directory, self.home):
                 continue
             if (account := self.at(provider, "", directory)).real not in known:
                 known.add(account.real)
-                seen = self.seen(account)
+                seen = self.record_of(account)
                 group = found if seen.name or provider.profile.signed_in(account) else self.unlisted
                 group.append(replace(account, adopted=seen.launched))
         return found
 
-    def christened(self, provider: Provider, found: list[Account], listed: list[Account]) -> Iterator[Account]:
+    def with_names(
+        self, provider: Provider, found: list[Account], listed: list[Account]
+    ) -> Iterator[Account]:
         """One that had a name keeps it, unless the config has taken that since."""
         taken = {fold(account.name) for account in listed} | self.config.pools.keys()
-        for account in sorted(found, key=lambda each: not self.seen(each).name):
-            name = self.seen(account).name
+        for account in sorted(found, key=lambda each: not self.record_of(each).name):
+            name = self.record_of(account).name
             if not name or fold(name) in taken:
                 name = names.unused(discovery.wishes(provider, account), taken)
             taken.add(fold(name))
@@ -121,11 +131,18 @@ class Registry:
         self.unlisted, everyone = [], []
         for provider in PROVIDERS.values():
             listed = self.configured(provider)
-            everyone += [*listed, *self.christened(provider, self.discovered(provider, listed), listed)]
-        if any(self.seen(account).name != account.name for account in everyone):
+            everyone += [
+                *listed,
+                *self.with_names(provider, self.discovered(provider, listed), listed),
+            ]
+        if any(self.record_of(account).name != account.name for account in everyone):
             self.remember(everyone)
-        everyone = [replace(account, colour=self.seen(account).colour or 0) for account in everyone]
-        self.accounts = {name: {fold(a.name): a for a in everyone if a.provider == name} for name in PROVIDERS}
+        everyone = [
+            replace(account, colour=self.record_of(account).colour or 0) for account in everyone
+        ]
+        self.accounts = {
+            name: {fold(a.name): a for a in everyone if a.provider == name} for name in PROVIDERS
+        }
         self.pools = {}
         for pool, name in itertools.product(self.config.pools.values(), PROVIDERS):
             self.pools.update((account.key, pool) for account in self.members(pool, name))
@@ -134,27 +151,31 @@ class Registry:
 
     def remember(self, everyone: list[Account]) -> None:
         """Gives each new account its name and its colour for life. Namesakes get the same colour."""
-        with self.memory.change(needed=False) as memory:
-            colours = {fold(seen.name): seen.colour for seen in memory.dirs.values() if seen.name}
-            fresh = itertools.count(len(colours))
+        with self.records.change(needed=False) as memory:
+            taken_colours = {
+                fold(seen.name): seen.colour for seen in memory.dirs.values() if seen.name
+            }
+            fresh = itertools.count(len(taken_colours))
             for account in everyone:
                 seen = memory.of(account)
                 if seen.colour is None:
-                    if fold(account.name) not in colours:
-                        colours[fold(account.name)] = next(fresh) % len(paint.ACCOUNTS)
-                    seen.colour = colours[fold(account.name)]
+                    if fold(account.name) not in taken_colours:
+                        taken_colours[fold(account.name)] = next(fresh) % len(colours.ACCOUNTS)
+                    seen.colour = taken_colours[fold(account.name)]
                 seen.name, seen.value = account.name, seen.value or account.value
 
     def adopt(self, provider: Provider, value: str) -> None:
         """Notes that a launch used this dir."""
         account = self.at(provider, "", os.path.normpath(value))
         listed = self.by_key.get(account.key)
-        known = (listed and listed.adopted) or self.seen(account).launched
+        known = (listed and listed.adopted) or self.record_of(account).launched
         if known or not discovery.is_own(provider, value, self.home):
             return
-        with self.memory.change(needed=False) as memory:
+        with self.records.change(needed=False) as memory:
             # Throwaway dirs, in which nobody ever signed in, would pile up.
-            memory.dirs = {key: s for key, s in memory.dirs.items() if s.name or os.path.isdir(s.value or "/")}
+            memory.dirs = {
+                key: s for key, s in memory.dirs.items() if s.name or os.path.isdir(s.value or "/")
+            }
             seen = memory.of(account)
             seen.launched, seen.value = True, value
         self.rebuild()
@@ -176,7 +197,7 @@ class Registry:
     def named(self, provider: str, name: str) -> Account | None:
         return self.accounts[provider].get(fold(name))
 
-    def several(self, provider: str) -> bool:
+    def has_several(self, provider: str) -> bool:
         return len(self.accounts[provider]) > 1
 
     def members(self, pool: Pool, provider: str) -> list[Account]:
@@ -192,12 +213,16 @@ class Registry:
 
     def resolve(self, text: str) -> list[Account]:
         listed = {provider: self.of(provider) for provider in PROVIDERS}
-        return names.resolve(text, listed, {provider: self.default(provider) for provider in listed})
+        return names.resolve(
+            text, listed, {provider: self.default(provider) for provider in listed}
+        )
 
     def resolve_for(self, provider: str, text: str) -> Account:
         meant, name = names.split(text, PROVIDERS)
         if meant not in (None, provider):
-            raise Refusal(f"{text} is no {PROVIDERS[provider].label} account, and work cannot change providers.")
+            raise Refusal(
+                f"{text} is no {PROVIDERS[provider].label} account, and work cannot change providers."
+            )
         return self.resolve(f"{provider}:{name}")[0]
 
     def name_of(self, key: str | None) -> str | None:

@@ -8,9 +8,9 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from controld.model import Account, ShareItem
-from controld.providers import PROVIDERS, reading
+from controld.providers import PROVIDERS, disk
 from controld.store import copies, files
-from controld.words import quote, tilde
+from controld.text import quote, tilde
 from shim import Refusal
 
 
@@ -35,15 +35,17 @@ def for_entry(item: ShareItem, entry: str, source: Account, target: Account) -> 
         return
     if not os.path.exists(real) and not (folder and not os.path.islink(f"{source.dir}/{name}")):
         return
-    if reading.leads_to_credential(real) or reading.leads_to_credential(path):
+    if disk.leads_to_credential(real) or disk.leads_to_credential(path):
         yield Step("withheld", name, "it leads to a credential")
     elif not os.path.exists(path) or is_empty(path):
         yield Step("link", entry, f"to {tilde(real)}", path, real)
     elif item == "setup" and os.path.isdir(path) and not os.path.islink(path):
-        for child in sorted(reading.names_in(real)):
+        for child in sorted(disk.names_in(real)):
             if not child.startswith("."):
                 yield from for_entry(item, f"{name}/{child}", source, target)
-    elif not (os.path.isfile(path) and os.path.isfile(real) and filecmp.cmp(path, real, shallow=False)):
+    elif not (
+        os.path.isfile(path) and os.path.isfile(real) and filecmp.cmp(path, real, shallow=False)
+    ):
         remedy = f"To share it, merge {tilde(path)} into {tilde(real)} and delete it"
         yield Step("differs", name, f"{target.name} has its own. {remedy}")
     else:
@@ -54,7 +56,11 @@ def plan(source: Account, target: Account, items: tuple[ShareItem, ...]) -> list
     sharing = PROVIDERS[target.provider].sharing
     steps: list[Step] = []
     for item in sorted(items, key=get_args(ShareItem).index):
-        found = [step for entry in sharing.entries(item) for step in for_entry(item, entry, source, target)]
+        found = [
+            step
+            for entry in sharing.entries(item)
+            for step in for_entry(item, entry, source, target)
+        ]
         # Settings that are about to be shared bring their retention with them.
         linked = [step.what for step in steps if step.action == "link"]
         settled = item == "history" and sharing.entries("settings")[0] in linked
@@ -63,7 +69,11 @@ def plan(source: Account, target: Account, items: tuple[ShareItem, ...]) -> list
         except Refusal as refusal:
             objection = str(refusal)
         if not objection and item == "history":  # Half of it would be worse than none.
-            stuck = [step for step in found if step.action != "link" and os.path.isdir(f"{target.dir}/{step.what}")]
+            stuck = [
+                step
+                for step in found
+                if step.action != "link" and os.path.isdir(f"{target.dir}/{step.what}")
+            ]
             objection = f"{stuck[0].what}: {stuck[0].detail}" if stuck else None
         steps += [Step("withheld", item, objection)] if objection else found
     return steps
@@ -76,7 +86,11 @@ def unlinkable(source: Account, target: Account) -> list[Step]:
     except Refusal as refusal:
         return [Step("withheld", "MCP servers and plugins", str(refusal))]
     run = ["ctl", "run", target.full_name, target.provider]
-    return [Step("missing", what, " ".join(map(quote, run + args))) for what, args in theirs.items() if what not in own]
+    return [
+        Step("missing", what, " ".join(map(quote, run + args)))
+        for what, args in theirs.items()
+        if what not in own
+    ]
 
 
 def apply(steps: list[Step]) -> None:
@@ -96,9 +110,13 @@ def unlike(one: Account, other: Account) -> list[str]:
 
     def content(path: str) -> object:
         if os.path.isdir(path):
-            return sorted(name for name in reading.names_in(path) if not name.startswith(".")) or None
-        return None if reading.leads_to_credential(path) else files.read(path)
+            return sorted(name for name in disk.names_in(path) if not name.startswith(".")) or None
+        return None if disk.leads_to_credential(path) else files.read(path)
 
     entries = PROVIDERS[one.provider].sharing.entries("setup")
-    differing = [name for name in entries if content(f"{one.dir}/{name}") != content(f"{other.dir}/{name}")]
-    return differing + [step.what for pair in [(one, other), (other, one)] for step in unlinkable(*pair)]
+    differing = [
+        name for name in entries if content(f"{one.dir}/{name}") != content(f"{other.dir}/{name}")
+    ]
+    return differing + [
+        step.what for pair in [(one, other), (other, one)] for step in unlinkable(*pair)
+    ]

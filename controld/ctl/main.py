@@ -3,12 +3,16 @@
 import os
 import sys
 
-from controld.words import obstacle
+from controld.text import obstacle
 from shim import FAILED, Refusal, say
 
 REPORTS = ("list", "ps", "which", "usage", "sessions", "history")
 # Loading argparse takes longer than the rest of a report, so the calls that have nothing to parse go without it.
-PLAIN_CALLS: dict[tuple[str, ...], str] = {(): "glance", ("--json",): "glance", ("statusline",): "statusline"}
+PLAIN_CALLS: dict[tuple[str, ...], str] = {
+    (): "overview",
+    ("--json",): "overview",
+    ("statusline",): "statusline",
+}
 PLAIN_CALLS |= {call: name for name in REPORTS for call in [(name,), (name, "--json")]}
 
 

@@ -4,7 +4,7 @@ import argparse
 import importlib
 import sys
 
-from controld.ctl import show
+from controld.ctl import output
 from shim import VERSION, say
 
 TYPE_CHECKING = False
@@ -48,7 +48,9 @@ COMMANDS = {
 
 class Formatter(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:
-        super().__init__(prog, width=show.screen.columns - 2)  # Without a width, argparse imports shutil for one.
+        super().__init__(
+            prog, width=output.screen.columns - 2
+        )  # Without a width, argparse imports shutil for one.
 
 
 class Parser(argparse.ArgumentParser):
@@ -90,6 +92,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
         import difflib
 
         close = difflib.get_close_matches(argv[0], COMMANDS, 1)
-        parser.error(f'no command "{argv[0]}"' + (f' (did you mean "{close[0]}"?)' if close else ""))
+        parser.error(
+            f'no command "{argv[0]}"' + (f' (did you mean "{close[0]}"?)' if close else "")
+        )
     parser = configured(Parser(prog=f"ctl {argv[0]}", allow_abbrev=False), argv[0])
-    return parser.parse_args(argv[1:]) if argv[0] == "run" else parser.parse_intermixed_args(argv[1:])
+    return (
+        parser.parse_args(argv[1:]) if argv[0] == "run" else parser.parse_intermixed_args(argv[1:])
+    )

@@ -9,7 +9,7 @@ from controld.accounts.registry import Registry
 from controld.model import Account, Pool
 from controld.providers import PROVIDERS
 from controld.rules import names
-from controld.words import fold, quote
+from controld.text import fold, quote
 from shim import Refusal
 
 MODES = {
@@ -45,9 +45,15 @@ def with_members(registry: Registry, name: str, accounts: list[Account], keep: b
 def differences(registry: Registry, pool: Pool) -> Iterator[str]:
     for provider in pool.members:
         members = registry.members(pool, provider)
-        known = {account: who for account, who in logins.identities(registry, members).items() if who.login}
+        known = {
+            account: who
+            for account, who in logins.identities(registry, members).items()
+            if who.login
+        }
         if len({who.organization_id for who in known.values()}) > 1:
-            listed = ", ".join(f"{account.name}: {who.organization or who.email}" for account, who in known.items())
+            listed = ", ".join(
+                f"{account.name}: {who.organization or who.email}" for account, who in known.items()
+            )
             yield f"Its {PROVIDERS[provider].label} conversations will cross between organisations ({listed})."
         for account, twins in logins.twins(known).items():
             if twins and min(twins) < account.name:  # Once for a pair.

@@ -32,9 +32,15 @@ def shebang() -> str:
     """The interpreter under the virtual environment, which is still there to explain when turnout is uninstalled."""
     python = getattr(sys, "_base_executable", sys.executable)
     # `sh` as a go-between would change the environment.
-    line = f"#!/usr/bin/env -S {shlex.quote(python)} -IS" if re.search(r"\s", python) else f"#!{python} -IS"
+    line = (
+        f"#!/usr/bin/env -S {shlex.quote(python)} -IS"
+        if re.search(r"\s", python)
+        else f"#!{python} -IS"
+    )
     if len(os.fsencode(line)) > LONGEST_SHEBANG or not python.isprintable():
-        raise Refusal(f"the path of {python} does not fit a #! line. Install turnout with another Python.")
+        raise Refusal(
+            f"the path of {python} does not fit a #! line. Install turnout with another Python."
+        )
     return line
 
 

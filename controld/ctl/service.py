@@ -6,10 +6,10 @@ import subprocess
 import sys
 from typing import NamedTuple
 
-from controld.ctl import link, show
+from controld.ctl import connection, output
 from controld.store import files
 from controld.store.places import Places
-from controld.words import quote, tilde
+from controld.text import quote, tilde
 from shim import spawn
 
 UNIT, AGENT = "turnout.service", "turnout.controld"
@@ -46,13 +46,27 @@ def systemd_unit(command: list[str], home: str) -> Service:
     # Through env, since systemd refuses some characters in the path of the program itself.
     text = UNIT_TEXT.format(command=" ".join(["/usr/bin/env", *map(unit_word, command)]))
     systemctl = ["systemctl", "--user"]
-    start = [[*systemctl, "daemon-reload"], [*systemctl, "enable", UNIT], [*systemctl, "restart", UNIT]]
-    return Service(f"{folder}/systemd/user/{UNIT}", os.fsencode(text), start, [*systemctl, "disable", "--now", UNIT])
+    start = [
+        [*systemctl, "daemon-reload"],
+        [*systemctl, "enable", UNIT],
+        [*systemctl, "restart", UNIT],
+    ]
+    return Service(
+        f"{folder}/systemd/user/{UNIT}",
+        os.fsencode(text),
+        start,
+        [*systemctl, "disable", "--now", UNIT],
+    )
 
 
 def launchd_agent(command: list[str], home: str) -> Service:
     path, domain = f"{home}/Library/LaunchAgents/{AGENT}.plist", f"gui/{os.getuid()}"
-    agent = {"Label": AGENT, "ProgramArguments": command, "RunAtLoad": True, "AbandonProcessGroup": True}
+    agent = {
+        "Label": AGENT,
+        "ProgramArguments": command,
+        "RunAtLoad": True,
+        "AbandonProcessGroup": True,
+    }
     content = plistlib.dumps(agent | {"KeepAlive": {"SuccessfulExit": False}})
     start = [["launchctl", "bootstrap", domain, path]]
     return Service(path, content, start, ["launchctl", "bootout", f"{domain}/{AGENT}"])
@@ -71,23 +85,23 @@ def succeeds(command: list[str]) -> bool:
 
 
 def install() -> None:
-    service = definition(link.places(), sys.platform)
+    service = definition(connection.places(), sys.platform)
     if os.path.exists(service.path):
         succeeds(service.stop)
     files.write(service.path, service.content, 0o644)
-    show.line(f"Wrote {tilde(service.path)}")
+    output.line(f"Wrote {tilde(service.path)}")
     if all(map(succeeds, service.start)):
-        show.line("The service is running.")
+        output.line("The service is running.")
     else:
         by_hand = " && ".join(" ".join(map(quote, command)) for command in service.start)
-        show.line(f"It could not be started from here. In a login session, run: {by_hand}")
+        output.line(f"It could not be started from here. In a login session, run: {by_hand}")
 
 
 def uninstall() -> None:
-    service = definition(link.places(), sys.platform)
+    service = definition(connection.places(), sys.platform)
     if not os.path.exists(service.path):
-        show.line("No service is installed.")
+        output.line("No service is installed.")
         return
     succeeds(service.stop)
     os.unlink(service.path)
-    show.line(f"Removed {tilde(service.path)}")
+    output.line(f"Removed {tilde(service.path)}")

@@ -4,20 +4,24 @@ import argparse
 from typing import cast, get_args
 
 from controld.accounts.sharing import Step
-from controld.ctl import options, show
+from controld.ctl import options, output
 from controld.model import Account, ShareItem
 
 
 def items(text: str) -> tuple[ShareItem, ...]:
     words = tuple(dict.fromkeys(text.lower().replace(",", " ").split()))
     if unknown := [word for word in words if word not in (*get_args(ShareItem), "none")]:
-        raise argparse.ArgumentTypeError(f'no item "{unknown[0]}" (items: {", ".join(get_args(ShareItem))}, none)')
+        raise argparse.ArgumentTypeError(
+            f'no item "{unknown[0]}" (items: {", ".join(get_args(ShareItem))}, none)'
+        )
     return cast(tuple[ShareItem, ...], tuple(word for word in words if word != "none"))
 
 
 def with_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--share", type=items, metavar="ITEM,...", help="setup, settings, history")
-    options.with_account(parser, "--from", dest="source", help="the account to share with (default: main)")
+    options.with_account(
+        parser, "--from", dest="source", help="the account to share with (default: main)"
+    )
 
 
 def tell(account: Account, steps: list[Step], done: bool = True) -> None:
@@ -28,4 +32,4 @@ def tell(account: Account, steps: list[Step], done: bool = True) -> None:
         "missing": "{} cannot be linked. Add it with: {}",
     }
     for step in steps:
-        show.line(f"{account.full_name}: " + verbs[step.action].format(step.what, step.detail))
+        output.line(f"{account.full_name}: " + verbs[step.action].format(step.what, step.detail))

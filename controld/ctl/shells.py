@@ -37,7 +37,11 @@ def own_shell() -> str:
 
 
 def quoted(shell: str, word: str) -> str:
-    return "'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'" if shell == "fish" else shlex.quote(word)
+    return (
+        "'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'"
+        if shell == "fish"
+        else shlex.quote(word)
+    )
 
 
 def path_lines(shell: str, directory: str) -> str:
@@ -46,7 +50,9 @@ def path_lines(shell: str, directory: str) -> str:
 
 def crontab_line(directory: str) -> str:
     beside_ctl = os.path.dirname(os.path.abspath(sys.argv[0]))
-    return "PATH=" + ":".join(dict.fromkeys([directory, beside_ctl, "/usr/local/bin", "/usr/bin", "/bin"]))
+    return "PATH=" + ":".join(
+        dict.fromkeys([directory, beside_ctl, "/usr/local/bin", "/usr/bin", "/bin"])
+    )
 
 
 def script_of(shell: str, data: str) -> str:
@@ -55,14 +61,21 @@ def script_of(shell: str, data: str) -> str:
 
 def loading(shell: str, data: str) -> bytes:
     script = quoted(shell, script_of(shell, data))
-    line = "if test -f {0}; source {0}; end\n" if shell == "fish" else "if [ -f {0} ]; then . {0}; fi\n"
+    line = (
+        "if test -f {0}; source {0}; end\n"
+        if shell == "fish"
+        else "if [ -f {0} ]; then . {0}; fi\n"
+    )
     return BEGIN + os.fsencode(line.format(script)) + END
 
 
 def startup_files(home: str) -> dict[str, str]:
     """For each installed shell, the files that it reads last: as a login, an interactive and a `-c` shell."""
     logins = [f"{home}/{name}" for name in (".bash_profile", ".bash_login", ".profile")]
-    zsh, xdg = os.environ.get("ZDOTDIR") or home, os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
+    zsh, xdg = (
+        os.environ.get("ZDOTDIR") or home,
+        os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config",
+    )
     known = {
         "bash": [f"{home}/.bashrc", next(filter(os.path.exists, logins), logins[-1])],
         "zsh": [f"{zsh}/.zshenv", f"{zsh}/.zshrc", f"{zsh}/.zlogin"],

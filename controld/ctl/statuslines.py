@@ -6,18 +6,21 @@ The line that the user had becomes the hook's argument, so it goes on running, a
 import shlex
 
 from controld.accounts.registry import Registry
-from controld.ctl import scripts, show
+from controld.ctl import output, scripts
 from controld.model import Account
 from controld.providers.interface import Provider
 from controld.store import files
 from controld.store.places import Places
-from controld.words import tilde
+from controld.text import tilde
 
 
 def parts(places: Places, provider: Provider, account: Account) -> tuple[bool, str | None]:
     """Whether ours is installed, and the user's own command."""
     assert provider.hooks
-    command, ours = provider.hooks.status_command(account), shlex.quote(scripts.hook_of(places, provider))
+    command, ours = (
+        provider.hooks.status_command(account),
+        shlex.quote(scripts.hook_of(places, provider)),
+    )
     if command is None or not f"{command} ".startswith(f"{ours} "):
         return False, command
     return True, next(iter(shlex.split(command)[1:]), None)
@@ -31,7 +34,7 @@ def put(provider: Provider, account: Account, command: str | None, verb: str) ->
     assert provider.hooks
     path, data = provider.hooks.with_status_command(account, command)
     files.write(path, data)
-    show.line(f"{verb} the status line in {tilde(path)}")
+    output.line(f"{verb} the status line in {tilde(path)}")
 
 
 def install(registry: Registry, provider: Provider, accounts: list[Account]) -> None:

@@ -10,7 +10,7 @@ from controld import protocol
 from controld.accounts import discovery
 from controld.daemon import sessions
 from controld.daemon.core import Core
-from controld.model import STANDARD, Account, Binding, Call, Lineage
+from controld.model import STANDARD, Account, Binding, Invocation, Lineage
 from controld.providers import PROVIDERS
 from controld.providers.interface import Provider
 from controld.rules import names, selection
@@ -30,13 +30,19 @@ def directory(cwd: str | None, env: Mapping[str, str], target: str | None = None
     """The real working directory. One that was deleted is still where the shell says that it was."""
     if cwd is None and env.get("PWD", "").startswith("/"):
         cwd = os.path.realpath(env["PWD"])
-    return os.path.realpath(os.path.join(cwd or "/", target)) if target and (cwd or target[0] == "/") else cwd
+    return (
+        os.path.realpath(os.path.join(cwd or "/", target))
+        if target and (cwd or target[0] == "/")
+        else cwd
+    )
 
 
 def parent_account(core: Core, provider: str, lineage: Lineage) -> Account | None:
     registry, key = core.registry, lineage.accounts.get(lineage.provider)
     if lineage.provider == provider and key and key not in registry.by_key:
-        raise Refusal("the account of the launch that started this one is gone. Name another with TURNOUT_ACCOUNT.")
+        raise Refusal(
+            "the account of the launch that started this one is gone. Name another with TURNOUT_ACCOUNT."
+        )
     namesake = registry.named(provider, registry.name_of(key) or "")
     return namesake or registry.by_key.get(lineage.accounts.get(provider, ""))
 
@@ -47,12 +53,17 @@ def account_in(core: Core, provider: Provider, value: str, cwd: str | None) -> A
     account = Account(provider.name, "", real, real, value)
     if account.key in registry.by_key or not discovery.is_own(provider, real, registry.home):
         return registry.by_key.get(account.key)
-    return replace(account, name=names.unused(discovery.wishes(provider, account), registry.accounts[provider.name]))
+    return replace(
+        account,
+        name=names.unused(discovery.wishes(provider, account), registry.accounts[provider.name]),
+    )
 
 
 def in_other_home(core: Core, env: Mapping[str, str]) -> bool:
     home = env.get("HOME") or core.registry.home
-    return home != core.registry.home and os.path.realpath(home) != os.path.realpath(core.registry.home)
+    return home != core.registry.home and os.path.realpath(home) != os.path.realpath(
+        core.registry.home
+    )
 
 
 def soft_default(core: Core, provider: str, env: Mapping[str, str]) -> Rule | None:
@@ -62,18 +73,26 @@ def soft_default(core: Core, provider: str, env: Mapping[str, str]) -> Rule | No
         # It stands in only where the provider has that account. One that nobody has is a slip, and gets refused.
         if not holders or (provider in holders and meant in (None, provider)):
             return Rule(Binding({provider: name}), "the default by TURNOUT_DEFAULT")
-    binding = core.registry.memory.value.tmux.get(env.get("TMUX", ""))
-    return Rule(binding, "this tmux session's default") if binding and provider in binding.accounts else None
+    binding = core.registry.records.value.tmux.get(env.get("TMUX", ""))
+    return (
+        Rule(binding, "this tmux session's default")
+        if binding and provider in binding.accounts
+        else None
+    )
 
 
-def gather(core: Core, provider: Provider, env: Mapping[str, str], cwd: str | None, at: str | None) -> Facts:
+def gather(
+    core: Core, provider: Provider, env: Mapping[str, str], cwd: str | None, at: str | None
+) -> Facts:
     """`at`: the directory that the launch works in, where that is not its own `cwd`."""
     registry, lineage = core.registry, protocol.lineage(env)
     meant, named = names.split(env.get("TURNOUT_ACCOUNT", ""), PROVIDERS)
     named = named if meant in (None, provider.name) else ""
     value = registry.chosen_dir(provider, env)
     if at is None and registry.config.bindings and not named and not value:
-        raise Refusal("the working directory is gone, so its binding is unknown. Change to one that exists.")
+        raise Refusal(
+            "the working directory is gone, so its binding is unknown. Change to one that exists."
+        )
     default = registry.config.defaults.get(provider.name)
     return Facts(
         provider.name,
@@ -91,10 +110,12 @@ def gather(core: Core, provider: Provider, env: Mapping[str, str], cwd: str | No
     )
 
 
-def with_session(core: Core, facts: Facts, call: Call, cwd: str | None, always: bool) -> tuple[Facts, bool]:
+def with_session(
+    core: Core, facts: Facts, call: Invocation, cwd: str | None, always: bool
+) -> tuple[Facts, bool]:
     """Also says whether the call must be rewritten to name it. `always`: its id is needed even with one account."""
     copy, rewrite = None, False
-    several = core.registry.several(facts.provider)
+    several = core.registry.has_several(facts.provider)
     if call.session and several and (held := sessions.holders(core, facts.provider, call.session)):
         copy = sessions.current(core, held)
         own = next((each for each in held if each.account == facts.environment_account), None)
@@ -112,7 +133,13 @@ def with_session(core: Core, facts: Facts, call: Call, cwd: str | None, always: 
     return replace(facts, session=copy.session, session_account=copy.account), rewrite
 
 
-def decide(core: Core, provider: Provider, call: Call, request: protocol.Request, guarded: bool = False) -> Decision:
+def decide(
+    core: Core,
+    provider: Provider,
+    call: Invocation,
+    request: protocol.Request,
+    guarded: bool = False,
+) -> Decision:
     env = request.env
     cwd = directory(request.cwd, env, call.cwd)
     facts, rewrite = gather(core, provider, env, request.cwd, cwd), False
@@ -120,17 +147,24 @@ def decide(core: Core, provider: Provider, call: Call, request: protocol.Request
         facts, rewrite = with_session(core, facts, call, cwd, guarded)
     choice = selection.select(facts)
     bound = bool(facts.binding and choice.account and facts.binding.binding.names(choice.account))
-    if choice.account and choice.account.value is None and choice.origin != "environment" and in_other_home(core, env):
+    if (
+        choice.account
+        and choice.account.value is None
+        and choice.origin != "environment"
+        and in_other_home(core, env)
+    ):
         # With its variable unset, the CLI would open the dir in that other home.
         if choice.origin != "standard" or choice.only or env.get(provider.variable):
-            raise Refusal(f"{STANDARD} ({choice.why}) cannot be reached while HOME is {env['HOME']}. Set HOME back.")
+            raise Refusal(
+                f"{STANDARD} ({choice.why}) cannot be reached while HOME is {env['HOME']}. Set HOME back."
+            )
         choice = Choice(None, "environment", "chosen by HOME", chosen=True)
     asked = choice.origin in ("named", "directory") or bool(choice.only)
     if call.kind != "command" and (override := provider.arguments.override(call, env)):
         pooled = choice.account is not None and choice.account.key in core.registry.pools
         choice = selection.overridden(choice, override, pooled, bound)
     if call.kind != "command" and choice.account and cwd:
-        args = request.args if isinstance(request, protocol.Launch) else ()
+        args = request.args if isinstance(request, protocol.LaunchRequest) else ()
         if settings := provider.outranking(choice.account, args, cwd):
             choice = selection.outranked(choice, choice.account.name, settings)
     return Decision(choice, cwd, asked, facts.session, rewrite)

@@ -23,8 +23,12 @@ def eager(core: Core, launch: Launch, now: float) -> bool:
     if not receipt.wrapped or receipt.kind != "terminal" or "dialog" in launch.told:
         return False
     if switcher.under_way(launch):
-        return not (launch.switch and launch.switch.step == "checked") or now - launch.stirred_at < 2
-    return (launch.progress.in_turn or now - launch.stirred_at < LIVELY) and core.pool_of(receipt)[1] == "auto"
+        return (
+            not (launch.switch and launch.switch.step == "checked") or now - launch.stirred_at < 2
+        )
+    return (launch.progress.in_turn or now - launch.stirred_at < LIVELY) and core.pool_of(receipt)[
+        1
+    ] == "auto"
 
 
 def act(core: Core, launches: list[Launch]) -> None:
@@ -59,12 +63,17 @@ async def follow(core: Core) -> None:
             else:
                 launches = few
                 await tracker.each(core, launches, False)
-            act(core, [launch for launch in launches if core.launches.get(launch.receipt.id) is launch])
+            act(
+                core,
+                [launch for launch in launches if core.launches.get(launch.receipt.id) is launch],
+            )
             now = time.time()
             few = [launch for launch in core.launches.values() if eager(core, launch, now)]
         except Exception:
             logging.exception("following launches")
-        if core.launches or launches:  # Short runs that follow each other are taken in together, not one by one.
+        if (
+            core.launches or launches
+        ):  # Short runs that follow each other are taken in together, not one by one.
             await trio.sleep(EAGER if few else STEADY)
         else:
             core.wake = trio.Event()

@@ -11,11 +11,24 @@ import trio
 from controld import system
 from controld.accounts import logins
 from controld.accounts.registry import Registry
-from controld.model import Account, Activity, Event, Live, Mode, Pool, Progress, Reading, Receipt, Switch, Usage, Window
+from controld.model import (
+    Account,
+    Activity,
+    Event,
+    Mode,
+    Observation,
+    Pool,
+    Progress,
+    Reading,
+    Receipt,
+    Switch,
+    Usage,
+    Window,
+)
 from controld.providers import PROVIDERS
 from controld.providers.interface import Provider
 from controld.rules import limits
-from controld.rules.failover import Member
+from controld.rules.failover import AccountState
 from controld.store.history import History, Indexed
 from controld.store.places import Places
 from controld.store.receipts import Receipts
@@ -32,18 +45,26 @@ class Launch:
     switch: Switch | None
     admitted: bool = False  # Until then it is only a plan that a shim was given.
     cli: tuple[int, float] | None = None  # The confirmed process: pid and birth.
-    native: bool = False  # That process is known for the real CLI, and is not just the file that the shim ran.
+    native: bool = (
+        False  # That process is known for the real CLI, and is not just the file that the shim ran.
+    )
     look_at: float = 0  # When to try confirming it again.
-    live: Live = dataclasses.field(default_factory=Live)
-    watched: dict[str, system.Stamp | None] = dataclasses.field(default_factory=dict)  # While these stay, it rests.
-    signs: list[object] = dataclasses.field(default_factory=list)  # The stamps at which `live` was read.
+    live: Observation = dataclasses.field(default_factory=Observation)
+    watched: dict[str, system.Stamp | None] = dataclasses.field(
+        default_factory=dict
+    )  # While these stay, it rests.
+    signs: list[object] = dataclasses.field(
+        default_factory=list
+    )  # The stamps at which `live` was read.
     unsettled_until: float = 0  # Until then its CLI may still be opening its files.
     stirred_at: float = 0  # Its last sign of life.
     followed: tuple[str, int, int] | None = None  # The transcript: path, inode and offset.
     harvested: bool = False
     shown: tuple[Window, ...] | None = None  # What its status line last reported.
     offer: tuple[str, int] | None = None  # The target's key, and the reset that it was made for.
-    told: set[str] = dataclasses.field(default_factory=set)  # What must happen only once in this attempt.
+    told: set[str] = dataclasses.field(
+        default_factory=set
+    )  # What must happen only once in this attempt.
     news: bool = False  # Something changed that may call for an offer or a switch.
     deciding: bool = False  # Some task is working out its next step.
     held_at: float = 0  # When a successor was first seen to hold its session.
@@ -78,7 +99,9 @@ class Trial:
     at: float | None = None
     failures: int = 0
     error: str | None = None
-    answered: trio.Event | None = None  # Of the one that is running, whose CLI ends some time after its answer.
+    answered: trio.Event | None = (
+        None  # Of the one that is running, whose CLI ends some time after its answer.
+    )
     ended: trio.Event = dataclasses.field(default_factory=trio.Event)
 
 
@@ -122,16 +145,36 @@ class Core:
             real = receipt.key.partition(":")[2]
             account = Account(receipt.provider, receipt.account or "", real, real, receipt.value)
         # Transcripts round their times down to the millisecond.
-        return Launch(receipt, account, Progress(receipt.at - 0.001), receipt.switch, stirred_at=receipt.at)
+        return Launch(
+            receipt, account, Progress(receipt.at - 0.001), receipt.switch, stirred_at=receipt.at
+        )
 
     def name_of(self, receipt: Receipt) -> str | None:
         """Its account may have been renamed since."""
         return self.registry.name_of(receipt.key) or receipt.account
 
-    def event(self, kind: str, receipt: Receipt, reason: str | None, to: str | None = None) -> Event:
-        return Event(time.time(), kind, receipt.id, receipt.provider, self.name_of(receipt), to, reason, receipt.cwd)
+    def event(
+        self, kind: str, receipt: Receipt, reason: str | None, to: str | None = None
+    ) -> Event:
+        return Event(
+            time.time(),
+            kind,
+            receipt.id,
+            receipt.provider,
+            self.name_of(receipt),
+            to,
+            reason,
+            receipt.cwd,
+        )
 
-    def emit(self, kind: str, receipt: Receipt, reason: str, to: str | None = None, once: str | None = None) -> None:
+    def emit(
+        self,
+        kind: str,
+        receipt: Receipt,
+        reason: str,
+        to: str | None = None,
+        once: str | None = None,
+    ) -> None:
         self.publish(self.event(kind, receipt, reason, to), once)
 
     def publish(self, event: Event, once: str | None = None) -> None:
@@ -140,7 +183,9 @@ class Core:
         for listener in list(self.listeners):
             try:
                 listener.send_nowait(event)
-            except trio.WouldBlock:  # It has stopped reading. Hanging up tells it that it missed something.
+            except (
+                trio.WouldBlock
+            ):  # It has stopped reading. Hanging up tells it that it missed something.
                 self.listeners.discard(listener)
                 listener.close()
 
@@ -167,12 +212,23 @@ class Core:
             self.history.keep_usage(login, usage)
             self.usage_changed = True
 
-    def member(self, account: Account, cwd: str | None = None, ask_trust: bool = False) -> Member:
-        trusted = not ask_trust or not cwd or PROVIDERS[account.provider].profile.trusts(account, cwd)
-        return Member(account, logins.standing(self.registry, account, cwd), self.usage(account), trusted)
+    def member(
+        self, account: Account, cwd: str | None = None, ask_trust: bool = False
+    ) -> AccountState:
+        trusted = (
+            not ask_trust or not cwd or PROVIDERS[account.provider].profile.trusts(account, cwd)
+        )
+        return AccountState(
+            account, logins.sign_in_state(self.registry, account, cwd), self.usage(account), trusted
+        )
 
-    def members(self, pool: Pool, provider: str, cwd: str | None, ask_trust: bool = False) -> list[Member]:
-        return [self.member(account, cwd, ask_trust) for account in self.registry.members(pool, provider)]
+    def members(
+        self, pool: Pool, provider: str, cwd: str | None, ask_trust: bool = False
+    ) -> list[AccountState]:
+        return [
+            self.member(account, cwd, ask_trust)
+            for account in self.registry.members(pool, provider)
+        ]
 
     def pool_of(self, receipt: Receipt) -> tuple[Pool | None, Mode]:
         """The pool that a launch began in, while its account is still in it, and the mode that is in force."""

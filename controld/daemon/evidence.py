@@ -7,9 +7,9 @@ from controld import system
 from controld.accounts import logins
 from controld.daemon import monitor
 from controld.daemon.core import Core, Launch
-from controld.model import Live, Probed, Progress
+from controld.model import Observation, ProbeResult, Progress
 from controld.rules import limits
-from controld.words import spent_until
+from controld.text import spent_until
 
 TAIL = 1 << 20  # How far back a transcript is read when it is first seen.
 BACKLOG = 16 << 20  # And when more than this is new, so that its size never matters.
@@ -45,19 +45,26 @@ def conclude(core: Core, launch: Launch, progress: Progress) -> None:
     readings, progress.readings = progress.readings, []
     core.record(account, readings)
     if progress.failure == "signed_out" and launch.first_time(f"signed out {progress.started}"):
-        logins.note(core.registry, account, Probed(signed_in=False))
+        logins.record_probe(core.registry, account, ProbeResult(signed_in=False))
     if progress.failure == "limit":
         spent, until = limits.spent(core.usage(account), now)
         if spent:
-            core.emit("limit", receipt, spent_until(until, now), once=f"limit:{receipt.id}:{receipt.key}:{until}")
+            core.emit(
+                "limit",
+                receipt,
+                spent_until(until, now),
+                once=f"limit:{receipt.id}:{receipt.key}:{until}",
+            )
         elif readings and core.resident:
             core.spawn(monitor.probe, core, account)
 
 
-def hold(core: Core, launch: Launch, live: Live) -> None:
+def hold(core: Core, launch: Launch, live: Observation) -> None:
     assert launch.account
     if live.session != launch.live.session:
-        if launch.live.session:  # After /clear or /resume, nothing of the last session's state holds.
+        if (
+            launch.live.session
+        ):  # After /clear or /resume, nothing of the last session's state holds.
             moved = core.history.moves(launch.receipt.provider, live.session).values()
             launch.progress = Progress(max(time.time() - SETTLING, launch.receipt.at, *moved))
         if live.session:
@@ -79,13 +86,23 @@ def observe(core: Core, launch: Launch, afresh: bool = False) -> bool:
         launch.signs, launch.unsettled_until = signs, now + SETTLING
         afresh = True
     if afresh or (now < launch.unsettled_until and not before.transcript and any(signs)):
-        hold(core, launch, sessions.live(launch.account, launch.cli[0], launch.receipt.cwd, launch.receipt.at, before))
+        hold(
+            core,
+            launch,
+            sessions.live(
+                launch.account, launch.cli[0], launch.receipt.cwd, launch.receipt.at, before
+            ),
+        )
     if launch.live.transcript and launch.live.activity != "idle":
         watched[launch.live.transcript] = system.stamp(launch.live.transcript)
-    if grown := bool(launch.live.transcript and read_on(launch, launch.live.transcript, launch.progress)):
+    if grown := bool(
+        launch.live.transcript and read_on(launch, launch.live.transcript, launch.progress)
+    ):
         conclude(core, launch, launch.progress)
         core.used_at[launch.receipt.provider] = now
     if changed := grown or launch.live != before:
         launch.stirred_at = now
-    launch.watched = watched if now > max(launch.stirred_at + SETTLING, launch.unsettled_until) else {}
+    launch.watched = (
+        watched if now > max(launch.stirred_at + SETTLING, launch.unsettled_until) else {}
+    )
     return changed

@@ -12,7 +12,7 @@ from controld.daemon.core import Core
 from controld.model import Account, Window
 from controld.protocol import Reply
 from controld.rules import limits
-from controld.words import rfc3339
+from controld.text import rfc3339
 
 SPARK = 24  # Samples of a window, for a sparkline.
 
@@ -33,7 +33,9 @@ def sparkline(core: Core, login: str, window: Window, now: float) -> list[float 
 def window_row(core: Core, login: str, window: Window, now: float, with_samples: bool) -> Reply:
     length, passed, full_at = length_of(window), limits.has_reset(window, now), None
     if window.used_percent is not None and not passed:
-        full_at = limits.forecast(window, core.history.samples(login, window.name, now - length / 5, length / 100), now)
+        full_at = limits.forecast(
+            window, core.history.samples(login, window.name, now - length / 5, length / 100), now
+        )
     row: Reply = {
         "name": window.name,
         "minutes": window.minutes,
@@ -43,7 +45,7 @@ def window_row(core: Core, login: str, window: Window, now: float, with_samples:
         "resets_in": window.resets_at and window.resets_at - now,
         "full_at": rfc3339(full_at),
         "full_in": full_at and full_at - now,
-        "account_wide": window.binding,
+        "account_wide": window.account_wide,
         "detail": window.detail,
     }
     if with_samples:
@@ -52,10 +54,17 @@ def window_row(core: Core, login: str, window: Window, now: float, with_samples:
 
 
 def usage_row(core: Core, account: Account, now: float, with_samples: bool, running: int) -> Reply:
-    login, trial, pool = core.login(account), monitor.trial(core, account), core.registry.pools.get(account.key)
-    usage, standing = core.usage_of(login), logins.standing(core.registry, account)
+    login, trial, pool = (
+        core.login(account),
+        monitor.trial(core, account),
+        core.registry.pools.get(account.key),
+    )
+    usage, standing = core.usage_of(login), logins.sign_in_state(core.registry, account)
     spent, until = limits.spent(usage, now)
-    windows = sorted(usage.windows, key=lambda window: (not window.binding, window.minutes or 1e9, window.name))
+    windows = sorted(
+        usage.windows,
+        key=lambda window: (not window.account_wide, window.minutes or 1e9, window.name),
+    )
     return {
         "provider": account.provider,
         "name": account.name,
@@ -81,17 +90,21 @@ def usage_row(core: Core, account: Account, now: float, with_samples: bool, runn
 
 def lacking(core: Core, account: Account, now: float) -> bool:
     usage = core.usage(account)
-    return (usage.read_at is None or limits.stale(usage, None, now)) and monitor.due(core, account, now)
+    return (usage.read_at is None or limits.stale(usage, None, now)) and monitor.due(
+        core, account, now
+    )
 
 
-async def answer(core: Core, request: protocol.Usage) -> Reply:
+async def answer(core: Core, request: protocol.UsageRequest) -> Reply:
     chosen = core.registry.resolve(request.account) if request.account else core.registry.all()
     running = collections.Counter(launch.receipt.key for launch in tracker.survey(core))
     core.watched_at = now = time.time()
     if request.refresh:
         await monitor.refresh(core, chosen, 60 if request.wait else 0.01)
     elif request.wait:
-        await monitor.refresh(core, [each for each in chosen if lacking(core, each, now)], monitor.FIRST_LOOK)
+        await monitor.refresh(
+            core, [each for each in chosen if lacking(core, each, now)], monitor.FIRST_LOOK
+        )
     rows = []
     for account in chosen:
         rows.append(usage_row(core, account, time.time(), request.samples, running[account.key]))

@@ -11,7 +11,7 @@ from controld.model import Account, Switch
 from controld.protocol import Reply
 from controld.rules import failover, limits
 from controld.rules.switching import CONTINUE
-from controld.words import quote
+from controld.text import quote
 from shim import Refusal
 
 RETRY = 60  # Seconds to sleep after a reset that turned out not to have happened.
@@ -21,13 +21,18 @@ async def cut_short(core: Core, launch: Launch, account: Account) -> bool:
     """Only proof moves a run. Where the CLI spoke of a limit and gave no figures, a probe decides."""
     if launch.progress.failure != "limit":
         return False
-    if any(limits.full(window) and window.at >= launch.progress.since for window in core.usage(account).windows):
+    if any(
+        limits.full(window) and window.at >= launch.progress.since
+        for window in core.usage(account).windows
+    ):
         return True
     await monitor.refresh(core, [account], waiting.FRESH)
     return limits.spent(core.usage(account), time.time())[0]
 
 
-async def turned_down(core: Core, launch: Launch, account: Account, switch: Switch, session: str) -> Reply | None:
+async def turned_down(
+    core: Core, launch: Launch, account: Account, switch: Switch, session: str
+) -> Reply | None:
     """The end of a run that the provider would not resume on this account. That is final."""
     progress, receipt = launch.progress, launch.receipt
     source = core.registry.by_key.get(switch.source)
@@ -40,10 +45,14 @@ async def turned_down(core: Core, launch: Launch, account: Account, switch: Swit
         reason = await refusals.explain(core, receipt, account) or reason
     core.emit("rollback", receipt, reason, source.name)
     await moves.undo(core, source, account, session)
-    return plans.leave(None, f"{account.name} refused the session, which stays on {source.name}: {reason}")
+    return plans.leave(
+        None, f"{account.name} refused the session, which stays on {source.name}: {reason}"
+    )
 
 
-async def go_on(core: Core, request: protocol.Next, launch: Launch, account: Account, session: str) -> Reply:
+async def go_on(
+    core: Core, request: protocol.NextRequest, launch: Launch, account: Account, session: str
+) -> Reply:
     receipt, now = launch.receipt, time.time()
     pool, mode = core.pool_of(receipt)
     pool = pool if mode == "auto" and receipt.movable else None
@@ -53,16 +62,30 @@ async def go_on(core: Core, request: protocol.Next, launch: Launch, account: Acc
     receipt, say = replace(receipt, session=session, tried=tried), []
     for fresh in False, True:
         if fresh:
-            await monitor.refresh(core, [each for each in reach if each.key not in tried], waiting.FRESH)
+            await monitor.refresh(
+                core, [each for each in reach if each.key not in tried], waiting.FRESH
+            )
         tracker.catch_up(core, reach)
         current = core.member(account)
         trouble = failover.trouble(current, None, None, now)
         if receipt.asleep and not trouble:
-            core.emit("resume", receipt, "its limit has reset", once=f"resume:{receipt.id}:{receipt.attempt}")
+            core.emit(
+                "resume",
+                receipt,
+                "its limit has reset",
+                once=f"resume:{receipt.id}:{receipt.attempt}",
+            )
             return plans.resume(core, request, launch, plans.next_attempt(receipt), True, [])
         members = core.members(pool, receipt.provider, receipt.cwd) if pool else []
-        while pool and (other := failover.replacement(current, members, pool.threshold, receipt.model, now, tried)):
-            target, reason = other.account, trouble.text if trouble else f"{account.name} met a limit"
+        while pool and (
+            other := failover.replacement(
+                current, members, pool.threshold, receipt.model, now, tried
+            )
+        ):
+            target, reason = (
+                other.account,
+                trouble.text if trouble else f"{account.name} met a limit",
+            )
             try:
                 await moves.check_and_move(core, account, target, session)
             except Refusal as refusal:
@@ -71,21 +94,42 @@ async def go_on(core: Core, request: protocol.Next, launch: Launch, account: Acc
                 continue
             switch = Switch(account.key, target.key, "starting", automatic=True, session=session)
             successor = replace(plans.next_attempt(receipt, target), switch=switch, tried=tried)
-            plan = plans.resume(core, request, launch, successor, True, [*say, f"resuming on {target.name}: {reason}"])
-            core.emit("switch", receipt, reason, target.name, f"switch:{receipt.id}:{receipt.attempt}")
+            plan = plans.resume(
+                core,
+                request,
+                launch,
+                successor,
+                True,
+                [*say, f"resuming on {target.name}: {reason}"],
+            )
+            core.emit(
+                "switch", receipt, reason, target.name, f"switch:{receipt.id}:{receipt.attempt}"
+            )
             return plan
-    if now + RETRY < (receipt.deadline or 0) and not failover.trouble(core.member(account), None, None, now):
+    if now + RETRY < (receipt.deadline or 0) and not failover.trouble(
+        core.member(account), None, None, now
+    ):
         return plans.sleep(core, request, plans.next_attempt(receipt), now + RETRY, say)
-    command = " ".join(map(quote, [receipt.provider, *launch.provider.arguments.resume(session, CONTINUE)]))
+    command = " ".join(
+        map(quote, [receipt.provider, *launch.provider.arguments.resume(session, CONTINUE)])
+    )
     plan = waiting.no_room(core, request, plans.next_attempt(receipt), reach, command)
     return plan | {"say": [*say, *plan["say"]]}
 
 
-async def after(core: Core, request: protocol.Next, launch: Launch) -> Reply:
+async def after(core: Core, request: protocol.NextRequest, launch: Launch) -> Reply:
     account, receipt, session = launch.account, launch.receipt, launch.live.session
-    if request.status == 0 or request.ended or (request.status or 0) < 0 or not account or not session:
+    if (
+        request.status == 0
+        or request.ended
+        or (request.status or 0) < 0
+        or not account
+        or not session
+    ):
         return plans.leave()
-    if receipt.switch and (plan := await turned_down(core, launch, account, receipt.switch, session)):
+    if receipt.switch and (
+        plan := await turned_down(core, launch, account, receipt.switch, session)
+    ):
         return plan
     if not launch.live.transcript or not (receipt.asleep or await cut_short(core, launch, account)):
         return plans.leave()

@@ -6,11 +6,21 @@ import time
 from msgspec.structs import replace
 
 from controld import protocol, system
-from controld.daemon import choosing, monitor, moves, notices, placing, plans, processes, tracker, waiting
+from controld.daemon import (
+    choosing,
+    monitor,
+    moves,
+    notices,
+    placing,
+    plans,
+    processes,
+    tracker,
+    waiting,
+)
 from controld.daemon.choosing import Decision
 from controld.daemon.core import Core
 from controld.daemon.placing import Terms
-from controld.model import Call, Receipt
+from controld.model import Invocation, Receipt
 from controld.protocol import Reply
 from controld.providers import provider_named
 from controld.providers.interface import Provider
@@ -18,7 +28,7 @@ from controld.store import receipts
 from shim import Refusal
 
 
-def earlier_launch(core: Core, request: protocol.Launch) -> Receipt | None:
+def earlier_launch(core: Core, request: protocol.LaunchRequest) -> Receipt | None:
     """The launch that ran another tool's shim, if this request is that shim calling ours."""
     if not (name := request.env.get(processes.LAUNCH, "")).isalnum():
         return None
@@ -31,7 +41,12 @@ def earlier_launch(core: Core, request: protocol.Launch) -> Receipt | None:
 
 
 def new_receipt(
-    request: protocol.Launch, provider: Provider, call: Call, decision: Decision, terms: Terms, binary: str
+    request: protocol.LaunchRequest,
+    provider: Provider,
+    call: Invocation,
+    decision: Decision,
+    terms: Terms,
+    binary: str,
 ) -> Receipt:
     choice, account, env, now = decision.choice, decision.choice.account, request.env, time.time()
     wait = placing.patience(request) if terms.guarded else 0
@@ -58,7 +73,9 @@ def new_receipt(
     )  # fmt: skip
 
 
-def arguments(core: Core, request: protocol.Launch, decision: Decision, receipt: Receipt) -> tuple[list[str], Receipt]:
+def arguments(
+    core: Core, request: protocol.LaunchRequest, decision: Decision, receipt: Receipt
+) -> tuple[list[str], Receipt]:
     """The command line as the CLI gets it, and the receipt with the session that this gives it."""
     rewriting, args = provider_named(request.provider).arguments, request.args
     if decision.session and receipt.key and receipt.kind != "command":
@@ -74,7 +91,12 @@ def arguments(core: Core, request: protocol.Launch, decision: Decision, receipt:
 
 
 async def settle(
-    core: Core, request: protocol.Launch, call: Call, decision: Decision, terms: Terms, receipt: Receipt
+    core: Core,
+    request: protocol.LaunchRequest,
+    call: Invocation,
+    decision: Decision,
+    terms: Terms,
+    receipt: Receipt,
 ) -> Reply | tuple[Receipt, list[str]]:
     """The receipt for the account that the launch starts on, with what to say. Or the reply, if it does not start."""
     if not (account := decision.choice.account):
@@ -84,13 +106,19 @@ async def settle(
     if (out_of_room or (other and call.resumes)) and not receipt.attempt:
         return plans.sleep(core, request, receipt, 0, [])
     if out_of_room:
-        reach = core.registry.members(terms.pool, account.provider) if terms.pool and terms.falls_back else [account]
+        reach = (
+            core.registry.members(terms.pool, account.provider)
+            if terms.pool and terms.falls_back
+            else [account]
+        )
         await monitor.refresh(core, reach, waiting.FRESH)
         trouble, other = placing.place(core, call, decision, terms, account)
         if trouble and not other and trouble.kind == "spent":
             return waiting.no_room(core, request, receipt, reach, None)
     if not trouble or not other:
-        return receipt, placing.remarks(core, call, decision, terms, account, trouble) if trouble else []
+        return receipt, placing.remarks(
+            core, call, decision, terms, account, trouble
+        ) if trouble else []
     target = other.account
     if call.resumes and decision.session:
         try:
@@ -101,7 +129,9 @@ async def settle(
     return receipt, [f"starting on {target.name}: {trouble.text}"]
 
 
-async def answer(core: Core, request: protocol.Launch, earlier: Receipt | None = None) -> Reply:
+async def answer(
+    core: Core, request: protocol.LaunchRequest, earlier: Receipt | None = None
+) -> Reply:
     """At first it starts no process and waits for nothing. Where that would be needed, the parent is told to ask
     again, and then brings the `earlier` receipt."""
     provider, registry = provider_named(request.provider), core.registry
@@ -113,19 +143,27 @@ async def answer(core: Core, request: protocol.Launch, earlier: Receipt | None =
         core.launches[outer.id].receipt = receipt = replace(outer, binary=binary, passed=passed)
         return plans.execution(core, request, receipt)
     call = provider.arguments.parse(request.args, request.tty)
-    decision = choosing.decide(core, provider, call, request, placing.may_guard(core, request, call))
+    decision = choosing.decide(
+        core, provider, call, request, placing.may_guard(core, request, call)
+    )
     terms = placing.terms_of(core, request, call, decision)
     account, note = decision.choice.account, decision.choice.note
     receipt = replace(new_receipt(request, provider, call, decision, terms, binary), passed=passed)
     if earlier:
-        receipt = replace(receipt, id=earlier.id, attempt=earlier.attempt + 1, deadline=earlier.deadline, wrapped=True)
+        receipt = replace(
+            receipt,
+            id=earlier.id,
+            attempt=earlier.attempt + 1,
+            deadline=earlier.deadline,
+            wrapped=True,
+        )
     if account and receipt.value and not (account.adopted and account.key in registry.by_key):
         registry.adopt(provider, receipt.value if os.path.isabs(receipt.value) else account.real)
     settled = await settle(core, request, call, decision, terms, receipt)
     if isinstance(settled, dict):
         return settled
     receipt, say = settled
-    if note and (decision.asked or registry.several(provider.name)):
+    if note and (decision.asked or registry.has_several(provider.name)):
         say = [note, *say]
     args, receipt = arguments(core, request, decision, receipt)
     return plans.start(core, request, receipt, args, say)

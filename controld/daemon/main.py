@@ -29,7 +29,7 @@ CLAIMED = (3, 4)  # Where a shim leaves the lock and the listening socket.
 async def answer_once(core: Core) -> None:
     try:
         request = protocol.decode(sys.stdin.buffer.readline(8 * protocol.LONGEST))
-        if isinstance(request, protocol.Switch) and core.nursery:
+        if isinstance(request, protocol.SwitchRequest) and core.nursery:
             core.spawn(clockwork.follow, core)
         reply = await routes.answer(core, request)
     except Refusal as refusal:
@@ -79,7 +79,10 @@ async def serve(where: Places, lock: int, listener: int) -> None:
             duties.start_soon(clockwork.follow, core)
             duties.start_soon(clockwork.watch_limits, core)
             # With its socket or its lock deleted, nobody can find this daemon. The next launch starts another.
-            while not server.stopping.is_set() and (system.inode(address), system.inode(lock_path)) == ours:
+            while (
+                not server.stopping.is_set()
+                and (system.inode(address), system.inode(lock_path)) == ours
+            ):
                 with trio.move_on_at(clockwork.next_beat()):
                     await server.stopping.wait()
             duties.cancel_scope.cancel()
@@ -97,7 +100,10 @@ def take_over(where: Places, replace: bool) -> tuple[int, int]:
     deadline = time.monotonic() + (DRAIN if replace else 0)
     while not (claimed := spawn.claim(where["state"])):
         if time.monotonic() >= deadline:
-            raise Refusal("controld is running already. Stop it with `ctl daemon stop`, or add --replace.", FAILED)
+            raise Refusal(
+                "controld is running already. Stop it with `ctl daemon stop`, or add --replace.",
+                FAILED,
+            )
         with contextlib.suppress(OSError, ValueError):
             next(client.replies(where, client.request("stop", {}), start=False))
         time.sleep(0.05)
@@ -105,10 +111,16 @@ def take_over(where: Places, replace: bool) -> tuple[int, int]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("controld", description="turnout's daemon. The shims start it when they need it.")
+    parser = argparse.ArgumentParser(
+        "controld", description="turnout's daemon. The shims start it when they need it."
+    )
     parser.add_argument("--version", action="version", version=VERSION)
-    parser.add_argument("--once", action="store_true", help="answer one request from stdin, and exit")
-    parser.add_argument("--replace", action="store_true", help="take over from a daemon that is running")
+    parser.add_argument(
+        "--once", action="store_true", help="answer one request from stdin, and exit"
+    )
+    parser.add_argument(
+        "--replace", action="store_true", help="take over from a daemon that is running"
+    )
     parser.add_argument("--places", type=json.loads, help=argparse.SUPPRESS)
     parser.add_argument("--claimed", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -116,7 +128,11 @@ def main() -> None:
     os.umask(0o077)
     os.chdir("/")
     log = logging.handlers.RotatingFileHandler(
-        f"{where['state']}/{spawn.LOG}", maxBytes=1 << 20, backupCount=1, delay=True, errors="replace"
+        f"{where['state']}/{spawn.LOG}",
+        maxBytes=1 << 20,
+        backupCount=1,
+        delay=True,
+        errors="replace",
     )
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", handlers=[log])
     logging.raiseExceptions = False

@@ -9,10 +9,10 @@ import trio
 from controld.accounts import logins
 from controld.daemon import probes
 from controld.daemon.core import Core, Trial
-from controld.model import Account, Event, Probed, Reading
+from controld.model import Account, Event, ProbeResult, Reading
 from controld.providers import PROVIDERS
 from controld.rules import limits
-from controld.words import spent_until
+from controld.text import spent_until
 from shim import Refusal
 
 PROXIES = ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -51,25 +51,41 @@ def may_probe(core: Core, account: Account) -> bool:
     profile = PROVIDERS[account.provider].profile
     if core.probe_env is None or profile.signed_in(account) is False or profile.hazard(account):
         return False
-    return core.registry.adopted(account) and not logins.standing(core.registry, account).signing_in
+    return (
+        core.registry.adopted(account)
+        and not logins.sign_in_state(core.registry, account).signing_in
+    )
 
 
-def take(core: Core, account: Account, probed: Probed) -> None:
+def take(core: Core, account: Account, probed: ProbeResult) -> None:
     own, now = trial(core, account), time.time()
     own.at, own.error = now, probed.error
     own.failures = own.failures + 1 if probed.error or not probed.reading else 0
     before, anonymous = core.usage(account), core.login(account) == account.key
     if probed.signed_in is not None or probed.identity:
-        logins.note(core.registry, account, probed)
-        logins.standing(core.registry, account)  # The first login that is seen is the one that belongs there.
-    if anonymous and core.login(account) != account.key:  # What its launches told before its login was known.
+        logins.record_probe(core.registry, account, probed)
+        logins.sign_in_state(
+            core.registry, account
+        )  # The first login that is seen is the one that belongs there.
+    if (
+        anonymous and core.login(account) != account.key
+    ):  # What its launches told before its login was known.
         core.record(account, [Reading(window.at, (window,)) for window in before.windows])
     if probed.reading:
         was_spent = limits.spent(core.usage(account), now)[0]
         core.record(account, [probed.reading])
         spent, until = limits.spent(core.usage(account), now)
         if spent and not was_spent:
-            core.publish(Event(now, "limit", None, account.provider, account.name, reason=spent_until(until, now)))
+            core.publish(
+                Event(
+                    now,
+                    "limit",
+                    None,
+                    account.provider,
+                    account.name,
+                    reason=spent_until(until, now),
+                )
+            )
 
 
 @contextlib.asynccontextmanager
@@ -90,7 +106,7 @@ async def slot(core: Core) -> AsyncIterator[None]:
 
 
 async def conduct(core: Core, account: Account, answered: trio.Event) -> None:
-    def report(probed: Probed) -> None:
+    def report(probed: ProbeResult) -> None:
         take(core, account, probed)
         answered.set()
 
@@ -99,9 +115,9 @@ async def conduct(core: Core, account: Account, answered: trio.Event) -> None:
             if may_probe(core, account):
                 await probes.run(core, account, report)
     except BlockingIOError:
-        report(Probed(error="an earlier probe is still running"))
+        report(ProbeResult(error="an earlier probe is still running"))
     except (Refusal, OSError) as error:
-        report(Probed(error=error.strerror if isinstance(error, OSError) else str(error)))
+        report(ProbeResult(error=error.strerror if isinstance(error, OSError) else str(error)))
     finally:
         answered.set()
         trial(core, account).answered = None
@@ -123,7 +139,10 @@ def one_for_each_login(core: Core, accounts: list[Account]) -> list[Account]:
     chosen: dict[str, Account] = {}
     for account in sorted(accounts, key=lambda each: trial(core, each).failures):
         if may_probe(core, account):
-            chosen.setdefault(account.key if logins.unchecked(core.registry, account) else core.login(account), account)
+            chosen.setdefault(
+                account.key if logins.needs_check(core.registry, account) else core.login(account),
+                account,
+            )
     return list(chosen.values())
 
 
@@ -137,17 +156,31 @@ async def refresh(core: Core, accounts: list[Account], patience: float) -> None:
 
 
 def due(core: Core, account: Account, now: float) -> bool:
-    own, watched, used_at = trial(core, account), 0 <= now - core.watched_at < WATCHING, core.used_at[account.provider]
+    own, watched, used_at = (
+        trial(core, account),
+        0 <= now - core.watched_at < WATCHING,
+        core.used_at[account.provider],
+    )
     if own.answered is not None or limits.backing_off(own.at, own.failures, now):
         return False
-    if (watched or abs(now - used_at) < limits.RECENT) and logins.unchecked(core.registry, account):
+    if (watched or abs(now - used_at) < limits.RECENT) and logins.needs_check(
+        core.registry, account
+    ):
         return True
     return limits.probe_due(core.usage(account), own.at, own.failures, watched, used_at, now)
 
 
 def tick(core: Core) -> None:
     now = time.time()
-    starting = {launch.receipt.key for launch in core.launches.values() if abs(now - launch.receipt.at) < STARTING}
-    wanted = [account for account in core.registry.all() if account.key not in starting and due(core, account, now)]
+    starting = {
+        launch.receipt.key
+        for launch in core.launches.values()
+        if abs(now - launch.receipt.at) < STARTING
+    }
+    wanted = [
+        account
+        for account in core.registry.all()
+        if account.key not in starting and due(core, account, now)
+    ]
     for account in one_for_each_login(core, wanted):
         core.spawn(probe, core, account)

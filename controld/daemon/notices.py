@@ -23,17 +23,33 @@ def pane(env: Mapping[str, str]) -> tuple[str, str] | None:
 async def tmux(core: Core, receipt: Receipt, command: list[str], *words: str) -> None:
     if not receipt.tmux:
         return
-    program = search.find("tmux", [(core.probe_env or {}).get("PATH", ""), core.registry.install.value.path])
+    program = search.find(
+        "tmux", [(core.probe_env or {}).get("PATH", ""), core.registry.install.value.path]
+    )
     # To tmux, a word that ends in a semicolon ends the command.
     texts = [word[:-1] + "\\;" if word.endswith(";") else word for word in words]
     argv = [program, "-u", "-S", receipt.tmux[0], *command, "-t", receipt.tmux[1], *texts]
     with trio.move_on_after(5):
-        await trio.run_process(argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False)
+        await trio.run_process(
+            argv, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=False
+        )
 
 
 def label_pane(core: Core, receipt: Receipt, name: str | None) -> None:
-    if receipt.tmux and receipt.kind == "terminal" and core.resident and core.registry.several(receipt.provider):
-        core.spawn(tmux, core, receipt, ["set-option", "-p" if name else "-pu"], PANE_OPTION, *filter(None, [name]))
+    if (
+        receipt.tmux
+        and receipt.kind == "terminal"
+        and core.resident
+        and core.registry.has_several(receipt.provider)
+    ):
+        core.spawn(
+            tmux,
+            core,
+            receipt,
+            ["set-option", "-p" if name else "-pu"],
+            PANE_OPTION,
+            *filter(None, [name]),
+        )
 
 
 def notify(core: Core, launch: Launch, message: str) -> None:
@@ -45,7 +61,9 @@ def notify(core: Core, launch: Launch, message: str) -> None:
         with contextlib.suppress(OSError):
             terminal = os.open(receipt.tty, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK)
             try:
-                os.write(terminal, f"\x1b]9;{text}\x07\x07".encode())  # A desktop notification, and the bell.
+                os.write(
+                    terminal, f"\x1b]9;{text}\x07\x07".encode()
+                )  # A desktop notification, and the bell.
             finally:
                 os.close(terminal)
 

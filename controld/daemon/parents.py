@@ -7,7 +7,7 @@ from controld.protocol import Reply
 from controld.providers import flags, provider_named
 
 
-def session_of(request: protocol.Next, launch: Launch) -> str | None:
+def session_of(request: protocol.NextRequest, launch: Launch) -> str | None:
     """The session of the attempt, where that is known for sure."""
     if printed := flags.session_id(request.session):
         return printed
@@ -21,13 +21,15 @@ async def close(core: Core, launch: Launch, session: str | None, status: int | N
     tracker.finish(core, launch, status)
 
 
-async def answer(core: Core, request: protocol.Next) -> Reply:
+async def answer(core: Core, request: protocol.NextRequest) -> Reply:
     receipt, terminal = request.receipt, request.receipt.kind == "terminal"
     provider_named(receipt.provider)  # Refuses a receipt that no shim of ours wrote.
     launch = tracker.adopt(core, receipt)
     launch.switch = core.receipts.switch(receipt.id, receipt.attempt) or launch.switch
     launch.deciding, session = True, session_of(request, launch)
-    plain_end = request.status is not None and (not launch.switch if terminal else request.status == 0)
+    plain_end = request.status is not None and (
+        not launch.switch if terminal else request.status == 0
+    )
     if plain_end and core.resident:  # The caller need not wait for the books to be closed.
         core.spawn(close, core, launch, session, request.status)
         return plans.leave()

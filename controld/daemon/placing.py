@@ -9,11 +9,11 @@ from controld import protocol
 from controld.daemon import tracker
 from controld.daemon.choosing import Decision
 from controld.daemon.core import Core
-from controld.model import Account, Call, Mode, Pool
+from controld.model import Account, Invocation, Mode, Pool
 from controld.providers import PROVIDERS
 from controld.rules import failover
-from controld.rules.failover import Member, Trouble
-from controld.words import duration, fold, quote
+from controld.rules.failover import AccountState, Problem
+from controld.text import duration, fold, quote
 from shim import Refusal
 
 
@@ -27,24 +27,28 @@ class Terms(Struct, frozen=True):
     wrapped: bool = False
 
 
-def own_mode(request: protocol.Launch) -> Mode | None:
+def own_mode(request: protocol.LaunchRequest) -> Mode | None:
     mode = fold(request.env.get("TURNOUT_MODE", "").strip())
     if mode and mode not in get_args(Mode):
         raise Refusal(f'TURNOUT_MODE is "{mode}". Set it to one of: {", ".join(get_args(Mode))}.')
     return cast(Mode, mode) or None
 
 
-def patience(request: protocol.Launch) -> float:
+def patience(request: protocol.LaunchRequest) -> float:
     text = request.env.get("TURNOUT_WAIT", "").strip()
     return duration(text, "TURNOUT_WAIT") if text else 0
 
 
-def may_guard(core: Core, request: protocol.Launch, call: Call) -> bool:
+def may_guard(core: Core, request: protocol.LaunchRequest, call: Invocation) -> bool:
     """What can be told of `Terms.guarded` before the account is known."""
-    return call.kind == "headless" and bool(patience(request) or own_mode(request) or core.registry.pools)
+    return call.kind == "headless" and bool(
+        patience(request) or own_mode(request) or core.registry.pools
+    )
 
 
-def terms_of(core: Core, request: protocol.Launch, call: Call, decision: Decision) -> Terms:
+def terms_of(
+    core: Core, request: protocol.LaunchRequest, call: Invocation, decision: Decision
+) -> Terms:
     choice, asked_mode, wait = decision.choice, own_mode(request), patience(request)
     if not choice.account or call.kind == "command":
         return Terms()
@@ -61,15 +65,21 @@ def terms_of(core: Core, request: protocol.Launch, call: Call, decision: Decisio
 
 
 def place(
-    core: Core, call: Call, decision: Decision, terms: Terms, account: Account
-) -> tuple[Trouble | None, Member | None]:
+    core: Core, call: Invocation, decision: Decision, terms: Terms, account: Account
+) -> tuple[Problem | None, AccountState | None]:
     """What is wrong with the selected account, and the member to start on instead."""
     pool, cwd, now = terms.pool, decision.cwd, time.time()
-    if terms.falls_back or terms.guarded or not core.registry.memory.value.hinted:
+    if terms.falls_back or terms.guarded or not core.registry.records.value.hinted:
         tracker.catch_up(core, [account])
     member = core.member(account, cwd)
-    trouble = failover.trouble(member, pool.threshold if pool and terms.falls_back else None, call.model, now)
-    if trouble and trouble.kind == "fault" and not (terms.falls_back and decision.choice.origin == "named"):
+    trouble = failover.trouble(
+        member, pool.threshold if pool and terms.falls_back else None, call.model, now
+    )
+    if (
+        trouble
+        and trouble.kind == "fault"
+        and not (terms.falls_back and decision.choice.origin == "named")
+    ):
         if call.kind == "command" and member.standing.changed:
             return None, None
         raise Refusal(trouble.text)
@@ -80,21 +90,41 @@ def place(
     return trouble, failover.replacement(member, members, pool.threshold, call.model, now)
 
 
-def remarks(core: Core, call: Call, decision: Decision, terms: Terms, account: Account, trouble: Trouble) -> list[str]:
+def remarks(
+    core: Core,
+    call: Invocation,
+    decision: Decision,
+    terms: Terms,
+    account: Account,
+    trouble: Problem,
+) -> list[str]:
     """For a launch that starts on an account in trouble. Refuses one that surely cannot work."""
-    noisy = decision.asked or core.registry.several(account.provider)
+    noisy = decision.asked or core.registry.has_several(account.provider)
     if trouble.kind == "fault":
         raise Refusal(trouble.text)
     doomed = trouble.kind == "sign_in" and call.kind == "headless" and noisy
     if doomed and core.member(account, decision.cwd).standing.signed_in is False:
-        raise Refusal(f"{trouble.text} ({decision.choice.why}). Run: ctl login {quote(login_name(core, account))}")
+        raise Refusal(
+            f"{trouble.text} ({decision.choice.why}). Run: ctl login {quote(login_name(core, account))}"
+        )
     if terms.pool and terms.falls_back:
-        return [f"starting on {account.name} all the same: {trouble.text}, and pool {terms.pool.name} has no room"]
-    unpooled = account.key not in core.registry.pools and core.registry.several(account.provider)
-    if trouble.kind == "spent" and call.kind != "command" and unpooled and not core.registry.memory.value.hinted:
-        with core.registry.memory.change(needed=False) as memory:
+        return [
+            f"starting on {account.name} all the same: {trouble.text}, and pool {terms.pool.name} has no room"
+        ]
+    unpooled = account.key not in core.registry.pools and core.registry.has_several(
+        account.provider
+    )
+    if (
+        trouble.kind == "spent"
+        and call.kind != "command"
+        and unpooled
+        and not core.registry.records.value.hinted
+    ):
+        with core.registry.records.change(needed=False) as memory:
             memory.hinted = True
-        return [f"{trouble.text}. To let launches fall back to another of your accounts, see: ctl pool --help"]
+        return [
+            f"{trouble.text}. To let launches fall back to another of your accounts, see: ctl pool --help"
+        ]
     return []
 
 

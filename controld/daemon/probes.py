@@ -14,8 +14,8 @@ import trio
 from controld import protocol
 from controld.accounts import commands
 from controld.daemon.core import Core
-from controld.model import Account, Probed
-from controld.providers import PROVIDERS, reading
+from controld.model import Account, ProbeResult
+from controld.providers import PROVIDERS, decoding
 from controld.providers.interface import Json
 from controld.store import files
 
@@ -25,25 +25,30 @@ GRACE = 20  # Between that and SIGTERM, and again before SIGKILL.
 LONGEST = 4 << 20
 
 
-async def listen(account: Account, output: trio.abc.ReceiveStream, asked_at: float) -> Probed:
+async def listen(account: Account, output: trio.abc.ReceiveStream, asked_at: float) -> ProbeResult:
     messages: list[Json] = []
     pending, total = b"", 0
     async for chunk in output:
         if (total := total + len(chunk)) > LONGEST:
-            return Probed(error="its answer was too long")
+            return ProbeResult(error="its answer was too long")
         *lines, pending = (pending + chunk).split(b"\n")
-        messages += [reading.parsed(line) for line in lines if line.startswith(b"{")]
-        if lines and (probed := PROVIDERS[account.provider].probe.answer(account, messages, asked_at)):
+        messages += [decoding.parsed(line) for line in lines if line.startswith(b"{")]
+        if lines and (
+            probed := PROVIDERS[account.provider].probe.answer(account, messages, asked_at)
+        ):
             return probed
-    return Probed(error="it ended without an answer")
+    return ProbeResult(error="it ended without an answer")
 
 
 async def patiently(
-    account: Account, output: trio.abc.ReceiveStream, asked_at: float, report: Callable[[Probed], None]
-) -> Probed | None:
+    account: Account,
+    output: trio.abc.ReceiveStream,
+    asked_at: float,
+    report: Callable[[ProbeResult], None],
+) -> ProbeResult | None:
     async def overdue() -> None:
         await trio.sleep(OVERDUE)
-        report(Probed(error=f"it gave no answer within {OVERDUE} s"))
+        report(ProbeResult(error=f"it gave no answer within {OVERDUE} s"))
 
     probed = None
     with trio.move_on_after(KEPT):
@@ -64,10 +69,10 @@ async def see_off(process: trio.Process) -> None:
     await process.wait()
 
 
-async def run(core: Core, account: Account, report: Callable[[Probed], None]) -> None:
+async def run(core: Core, account: Account, report: Callable[[ProbeResult], None]) -> None:
     """Reports once, or twice where an overdue answer still comes. Returns when the CLI has ended."""
     args, extra, messages = PROVIDERS[account.provider].probe.question()
-    cli = commands.official(core.registry, account, core.probe_env or {})
+    cli = commands.official_cli(core.registry, account, core.probe_env or {})
     name = hashlib.sha256(os.fsencode(account.key)).hexdigest()[:16]
     with contextlib.ExitStack() as ours, contextlib.ExitStack() as its:
         lock = ours.enter_context(files.locked(f"{core.places['state']}/locks/probe-{name}", 0))
@@ -79,11 +84,17 @@ async def run(core: Core, account: Account, report: Callable[[Probed], None]) ->
         asking.write("".join(protocol.dumps(message) + "\n" for message in messages).encode())
         asked_at = time.time()
         null, state = subprocess.DEVNULL, core.places["state"]
-        start = functools.partial(trio.lowlevel.open_process, stderr=null, start_new_session=True, cwd=state)
+        start = functools.partial(
+            trio.lowlevel.open_process, stderr=null, start_new_session=True, cwd=state
+        )
         # A CLI quits when its pipes close. `sleep` holds them open, so that this process's death cuts nothing off.
-        keeper = await start(["sleep", str(KEPT)], stdin=null, stdout=null, pass_fds=(questions, answers, lock))
+        keeper = await start(
+            ["sleep", str(KEPT)], stdin=null, stdout=null, pass_fds=(questions, answers, lock)
+        )
         try:
-            process = await start([*cli.argv, *args], env=cli.env | extra, stdin=its_input, stdout=its_output)
+            process = await start(
+                [*cli.argv, *args], env=cli.env | extra, stdin=its_input, stdout=its_output
+            )
         except OSError:
             keeper.kill()
             raise

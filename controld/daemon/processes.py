@@ -62,13 +62,21 @@ def inspect(receipt: Receipt, pid: int) -> Cli | None:
         executable, command_line = process.exe(), process.cmdline()
         native = provider.is_cli(executable, command_line)
         if not native:
-            runs_it = receipt.binary in command_line[:4] or executable == os.path.realpath(receipt.binary)
-            if not runs_it or os.path.basename(executable) in SCRIPT_HOSTS:  # npm's launcher is not yet the CLI.
+            runs_it = receipt.binary in command_line[:4] or executable == os.path.realpath(
+                receipt.binary
+            )
+            if (
+                not runs_it or os.path.basename(executable) in SCRIPT_HOSTS
+            ):  # npm's launcher is not yet the CLI.
                 return None
         env = process.environ()
     except GONE:
         return None
-    return Cli(pid, native, env.get(provider.variable) == receipt.value) if env.get(LAUNCH) == receipt.id else None
+    return (
+        Cli(pid, native, env.get(provider.variable) == receipt.value)
+        if env.get(LAUNCH) == receipt.id
+        else None
+    )
 
 
 def find_cli(receipt: Receipt, family: Family) -> Cli | None:
@@ -76,7 +84,9 @@ def find_cli(receipt: Receipt, family: Family) -> Cli | None:
     own = inspect(receipt, root)
     if own and own.native:
         return own
-    unknown_child = not own and receipt.wrapped and not receipt.child  # Its parent could not write the receipt.
+    unknown_child = (
+        not own and receipt.wrapped and not receipt.child
+    )  # Its parent could not write the receipt.
     for pid in family.below(root):
         if (found := inspect(receipt, pid)) and (found.native or unknown_child):
             return found
@@ -124,10 +134,14 @@ def handed_back(receipt: Receipt, pid: int, args: Sequence[str]) -> bool:
     with contextlib.suppress(*GONE):
         process = psutil.Process(pid)
         while process.pid != root:
-            if not (parent := process.parent()) or PROVIDERS[receipt.provider].is_cli(parent.exe(), parent.cmdline()):
+            if not (parent := process.parent()) or PROVIDERS[receipt.provider].is_cli(
+                parent.exe(), parent.cmdline()
+            ):
                 return False
             process = parent
         line = process.cmdline()
-        passed_on = line[line.index(receipt.binary) + 1 :] if receipt.binary in line[:4] else line[1:]
+        passed_on = (
+            line[line.index(receipt.binary) + 1 :] if receipt.binary in line[:4] else line[1:]
+        )
         return pid == root or receipt.wrapped or set(passed_on) <= set(args)
     return False

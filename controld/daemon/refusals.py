@@ -28,7 +28,9 @@ def noted(core: Core, target: Account, session: str | None) -> str | None:
 async def policy(core: Core, target: Account) -> str | None:
     """The provider's own words, if it takes no other account's sessions on this one."""
     try:
-        ask = functools.partial(commands.output, commands.official(core.registry, target, core.probe_env or {}))
+        ask = functools.partial(
+            commands.output, commands.official_cli(core.registry, target, core.probe_env or {})
+        )
         return await trio.to_thread.run_sync(PROVIDERS[target.provider].sessions.refusal, ask)
     except Refusal:
         return None

@@ -9,22 +9,26 @@ from controld import protocol
 from controld.accounts import logins
 from controld.daemon import choosing, monitor, offers, placing, plans, switcher, tracker
 from controld.daemon.core import Core, Launch
-from controld.model import Account, Call, Event, Standing
+from controld.model import Account, Event, Invocation, SignInState
 from controld.protocol import Reply
 from controld.providers import PROVIDERS, provider_named
 from controld.providers.interface import Provider
 from controld.rules import names
-from controld.words import fold, rfc3339
+from controld.text import fold, rfc3339
 from shim import Refusal
 
 
-def which_one(core: Core, request: protocol.Which, provider: Provider) -> Reply:
-    launch = protocol.Launch(provider=provider.name, pid=request.pid, cwd=request.cwd, env=request.env)
-    call = Call("headless")
+def which_one(core: Core, request: protocol.WhichRequest, provider: Provider) -> Reply:
+    launch = protocol.LaunchRequest(
+        provider=provider.name, pid=request.pid, cwd=request.cwd, env=request.env
+    )
+    call = Invocation("headless")
     decision = choosing.decide(core, provider, call, request)
     choice, account, fallback = decision.choice, decision.choice.account, None
     if account:
-        trouble, other = placing.place(core, call, decision, placing.terms_of(core, launch, call, decision), account)
+        trouble, other = placing.place(
+            core, call, decision, placing.terms_of(core, launch, call, decision), account
+        )
         if trouble and other:
             account, fallback = other.account, trouble.text
     try:
@@ -44,7 +48,7 @@ def which_one(core: Core, request: protocol.Which, provider: Provider) -> Reply:
     }
 
 
-async def which(core: Core, request: protocol.Which) -> Reply:
+async def which(core: Core, request: protocol.WhichRequest) -> Reply:
     if request.provider:
         return which_one(core, request, provider_named(request.provider))
     rows = []
@@ -56,22 +60,27 @@ async def which(core: Core, request: protocol.Which) -> Reply:
     return {"providers": rows}
 
 
-async def resolve(core: Core, request: protocol.Resolve) -> Reply:
+async def resolve(core: Core, request: protocol.ResolveRequest) -> Reply:
     """For `ctl run`: the value of TURNOUT_ACCOUNT that names an account or a pool, and the CLIs' own variables."""
     registry = core.registry
     if pool := registry.config.pools.get(fold(request.account)):
-        name, chosen = pool.name, [account for each in PROVIDERS for account in registry.members(pool, each)[:1]]
+        name, chosen = (
+            pool.name,
+            [account for each in PROVIDERS for account in registry.members(pool, each)[:1]],
+        )
     else:
         chosen = registry.resolve(request.account)
         if len({fold(account.name) for account in chosen}) > 1:
-            name = names.DEFAULT  # It is another account for each provider, and stays the word that it is.
+            name = (
+                names.DEFAULT
+            )  # It is another account for each provider, and stays the word that it is.
         else:
             name = chosen[0].full_name if ":" in request.account else chosen[0].name
     env = {PROVIDERS[account.provider].variable: account.value for account in chosen}
     return {"account": name, "env": env, "providers": list(PROVIDERS)}
 
 
-def account_row(core: Core, account: Account, standing: Standing, twins: list[str]) -> Reply:
+def account_row(core: Core, account: Account, standing: SignInState, twins: list[str]) -> Reply:
     who, pool = standing.identity, core.registry.pools.get(account.key)
     return {
         "provider": account.provider,
@@ -91,13 +100,21 @@ def account_row(core: Core, account: Account, standing: Standing, twins: list[st
     }
 
 
-async def accounts(core: Core, request: protocol.List) -> Reply:
+async def accounts(core: Core, request: protocol.ListRequest) -> Reply:
     registry = core.registry
-    unknown = [each for each in registry.all() if monitor.untried(core, each) and logins.unchecked(registry, each)]
+    unknown = [
+        each
+        for each in registry.all()
+        if monitor.untried(core, each) and logins.needs_check(registry, each)
+    ]
     await monitor.refresh(core, unknown, monitor.FIRST_LOOK)
-    standings = logins.standings(registry)
+    standings = logins.sign_in_states(registry)
     twins = logins.twins({account: standing.identity for account, standing in standings.items()})
-    return {"accounts": [account_row(core, each, standing, twins[each]) for each, standing in standings.items()]}
+    return {
+        "accounts": [
+            account_row(core, each, standing, twins[each]) for each, standing in standings.items()
+        ]
+    }
 
 
 def launch_row(core: Core, launch: Launch) -> Reply:
@@ -124,8 +141,11 @@ def launch_row(core: Core, launch: Launch) -> Reply:
     }
 
 
-async def ps(core: Core, request: protocol.Ps) -> Reply:
-    launches = sorted(tracker.survey(core, thorough=True), key=lambda launch: launch.receipt.began or launch.receipt.at)
+async def ps(core: Core, request: protocol.PsRequest) -> Reply:
+    launches = sorted(
+        tracker.survey(core, thorough=True),
+        key=lambda launch: launch.receipt.began or launch.receipt.at,
+    )
     return {"launches": [launch_row(core, launch) for launch in launches]}
 
 
@@ -133,12 +153,16 @@ def event_row(event: Event) -> Reply:
     return msgspec.structs.asdict(event) | {"at": rfc3339(event.at)}
 
 
-async def history(core: Core, request: protocol.History) -> Reply:
+async def history(core: Core, request: protocol.HistoryRequest) -> Reply:
     tracker.survey(core)
     since = 0 if request.since is None else time.time() - request.since
-    return {"events": [event_row(event) for event in core.history.events(since, request.limit, request.kinds)]}
+    return {
+        "events": [
+            event_row(event) for event in core.history.events(since, request.limit, request.kinds)
+        ]
+    }
 
 
-async def status(core: Core, request: protocol.Status) -> Reply:
+async def status(core: Core, request: protocol.StatusRequest) -> Reply:
     pid = os.getpid() if core.resident else None
     return {"running": core.resident, "pid": pid, "started_at": rfc3339(core.started_at)}

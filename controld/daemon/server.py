@@ -28,9 +28,13 @@ SOL_LOCAL, LOCAL_PEERCRED = 0, 1
 def peer(connection: socket.socket) -> tuple[int, int | None]:
     """Its uid, and on Linux its pid as we see it: inside a container, a process has another number for itself."""
     if sys.platform == "linux":
-        pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        pid, uid, _ = struct.unpack(
+            "iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        )
         return uid, pid
-    return struct.unpack_from("II", connection.getsockopt(SOL_LOCAL, LOCAL_PEERCRED, 76))[1], None  # struct xucred
+    return struct.unpack_from("II", connection.getsockopt(SOL_LOCAL, LOCAL_PEERCRED, 76))[
+        1
+    ], None  # struct xucred
 
 
 def release_order(release: str) -> list[int]:
@@ -54,7 +58,9 @@ class Connection:
 
     async def line(self) -> bytes | None:
         searched, deadline = 0, trio.current_time() + STALL
-        while (end := self.pending.find(b"\n", searched)) < 0 and (searched := len(self.pending)) <= protocol.LONGEST:
+        while (end := self.pending.find(b"\n", searched)) < 0 and (
+            searched := len(self.pending)
+        ) <= protocol.LONGEST:
             if not (chunk := await self.receive(deadline)):
                 return None
             self.pending += chunk
@@ -98,7 +104,9 @@ class Server:
         self.code = system.stamp(shim.__file__)
 
     def superseded(self, request: protocol.Request) -> bool:
-        newer = request.release not in (None, VERSION) and release_order(request.release or "") > release_order(VERSION)
+        newer = request.release not in (None, VERSION) and release_order(
+            request.release or ""
+        ) > release_order(VERSION)
         return newer or system.stamp(shim.__file__) != self.code
 
     async def stream_events(self, connection: Connection) -> None:
@@ -129,7 +137,11 @@ class Server:
         work = functools.partial(routes.answer, self.core, request)
         self.answering += 1
         try:
-            reply = await (connection.pulsing(work) if request.pulse and routes.may_be_slow(request) else work())
+            reply = await (
+                connection.pulsing(work)
+                if request.pulse and routes.may_be_slow(request)
+                else work()
+            )
             await connection.send(protocol.encode(reply))
         finally:
             self.answering -= 1
@@ -141,17 +153,22 @@ class Server:
         while (line := await connection.line()) is not None:
             request = protocol.decode(line)
             request.pid = request.pid if pid is None else pid
-            if isinstance(request, protocol.Stop) or self.superseded(request):
+            if isinstance(request, protocol.StopRequest) or self.superseded(request):
                 self.stopping.set()
                 await connection.send(protocol.encode({"retired": True, "pid": os.getpid()}))
                 return
-            if request.release not in (None, VERSION):  # It would not believe the answer, so nothing is done for it.
+            if request.release not in (
+                None,
+                VERSION,
+            ):  # It would not believe the answer, so nothing is done for it.
                 raise Refusal(f"this daemon is release {VERSION}.", FAILED)
-            if isinstance(request, protocol.Events):
+            if isinstance(request, protocol.EventsRequest):
                 await self.stream_events(connection)
                 return
             await self.reply(connection, request)
-            if request.release:  # Our own clients ask once. Waiting for their hang-up would compete with their exec.
+            if (
+                request.release
+            ):  # Our own clients ask once. Waiting for their hang-up would compete with their exec.
                 return
             await trio.lowlevel.checkpoint()
 
@@ -171,7 +188,9 @@ class Server:
                     accepted, _ = self.listener.accept()
                 except BlockingIOError:
                     continue
-                except OSError as error:  # Out of descriptors, most likely. The stalled will be gone soon.
+                except (
+                    OSError
+                ) as error:  # Out of descriptors, most likely. The stalled will be gone soon.
                     logging.warning("accept: %s", error)
                     await trio.sleep(0.1)
                 else:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from controld.accounts import logins
 from controld.daemon.core import Core
-from controld.model import Account, Call, Summary
+from controld.model import Account, Invocation, Summary
 from controld.providers import PROVIDERS
 from controld.store import copies
 from controld.store.history import Indexed
@@ -72,7 +72,10 @@ def current(core: Core, held: list[Copy]) -> Copy:
         creator = summary({}, held[0], {}).creator
 
         def rank(copy: Copy) -> tuple[bool, float, bool, bool]:
-            made_it = creator is not None and logins.identity(core.registry, copy.account).login == creator
+            made_it = (
+                creator is not None
+                and logins.identity(core.registry, copy.account).login == creator
+            )
             own_folder = not PROVIDERS[copy.account.provider].sessions.shared(copy.account)
             return core.registry.adopted(copy.account), copy.at, made_it, own_folder
 
@@ -83,8 +86,15 @@ def current(core: Core, held: list[Copy]) -> Copy:
 
 
 def holders(core: Core, provider: str, session: str) -> list[Copy]:
-    paths = {account: PROVIDERS[provider].sessions.find(account, session) for account in core.registry.of(provider)}
-    return [copy for account, path in paths.items() if path and (copy := copy_at(session, account, path))]
+    paths = {
+        account: PROVIDERS[provider].sessions.find(account, session)
+        for account in core.registry.of(provider)
+    }
+    return [
+        copy
+        for account, path in paths.items()
+        if path and (copy := copy_at(session, account, path))
+    ]
 
 
 def gather(
@@ -105,32 +115,56 @@ def gather(
             elif session.startswith(beginning):
                 take(session, account, path)
     for session, account, path in elsewhere:
-        if session in held:  # It went on in another directory, which may make the copy here a stale one.
+        if (
+            session in held
+        ):  # It went on in another directory, which may make the copy here a stale one.
             take(session, account, path)
     return list(held.values())
 
 
-def newest(core: Core, selected: Account, call: Call, cwd: str | None, alone: bool) -> tuple[Copy, bool] | None:
+def newest(
+    core: Core, selected: Account, call: Invocation, cwd: str | None, alone: bool
+) -> tuple[Copy, bool] | None:
     """What `--continue` means here, and whether the CLI would find something else by itself.
 
     It looks at the selected account, the sessions moved from it and, unless the account stands `alone`, its pool.
     """
     pool = None if alone else core.registry.pools.get(selected.key)
-    reach = {account.key for account in (core.registry.members(pool, selected.provider) if pool else [selected])}
+    reach = {
+        account.key
+        for account in (core.registry.members(pool, selected.provider) if pool else [selected])
+    }
     moved, known = core.history.moved(), core.index or {}
     groups = gather(core.registry.of(selected.provider), None if call.anywhere else cwd, known)
     groups = [held for held in groups if any(copy.account.key in reach for copy in held)]
-    copied = any(held[0].session in moved or len({copy.inode for copy in held}) > 1 for held in groups)
-    found = sorted(((current(core, held), held) for held in groups), key=lambda pair: pair[0].at, reverse=True)
+    copied = any(
+        held[0].session in moved or len({copy.inode for copy in held}) > 1 for held in groups
+    )
+    found = sorted(
+        ((current(core, held), held) for held in groups), key=lambda pair: pair[0].at, reverse=True
+    )
     for copy, held in found:
-        if copy.account.key not in reach and selected.key not in core.history.moves(selected.provider, copy.session):
+        if copy.account.key not in reach and selected.key not in core.history.moves(
+            selected.provider, copy.session
+        ):
             # With shared history the selected account has this very file, and the session is as much its own.
-            own = next((each for each in held if each.account.key == selected.key and each.inode == copy.inode), None)
+            own = next(
+                (
+                    each
+                    for each in held
+                    if each.account.key == selected.key and each.inode == copy.inode
+                ),
+                None,
+            )
             if not own and not any(each.account.key == selected.key for each in held):
                 continue
             copy = own or copy
         about = summary(known, copy, {})
-        if not about.hidden and (call.scripted_too or not about.scripted) and (call.anywhere or about.cwd == cwd):
+        if (
+            not about.hidden
+            and (call.scripted_too or not about.scripted)
+            and (call.anywhere or about.cwd == cwd)
+        ):
             return copy, copied or copy.account.key != selected.key
     return None
 
@@ -166,10 +200,16 @@ async def resolve(core: Core, text: str, cwd: str | None) -> tuple[Copy, Summary
     if text == "last":
         if found := await listing(core, cwd):
             return found[0]
-        raise Refusal("no session was run in this directory. See the others with: ctl sessions --all")
-    matches = await trio.to_thread.run_sync(gather, core.registry.all(), None, {}, text) if text else []
+        raise Refusal(
+            "no session was run in this directory. See the others with: ctl sessions --all"
+        )
+    matches = (
+        await trio.to_thread.run_sync(gather, core.registry.all(), None, {}, text) if text else []
+    )
     if not matches:
-        raise Refusal(f'no session "{text}" has a transcript. See those that do with: ctl sessions --all')
+        raise Refusal(
+            f'no session "{text}" has a transcript. See those that do with: ctl sessions --all'
+        )
     if len(matches) > 1:
         raise Refusal(f'"{text}" begins the ids of {len(matches)} sessions. Type more of it.')
     copy = current(core, matches[0])

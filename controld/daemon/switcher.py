@@ -14,7 +14,7 @@ from controld.daemon.core import Core, Launch
 from controld.model import Account, Switch
 from controld.rules import limits, switching
 from controld.rules.switching import advance
-from controld.words import quote
+from controld.text import quote
 from shim import Refusal
 
 DIALOG = 4  # Seconds after which a successor that does not hold its session is taken to be asking something.
@@ -35,12 +35,18 @@ def keep(core: Core, launch: Launch, switch: Switch | None, needed: bool = False
 
 def limited(launch: Launch) -> bool:
     """Whether a limit cut the last turn short: this attempt's, or the one before it that has not been taken up."""
-    inherited = launch.receipt.switch is not None and launch.receipt.switch.carry_on and not launch.progress.started
+    inherited = (
+        launch.receipt.switch is not None
+        and launch.receipt.switch.carry_on
+        and not launch.progress.started
+    )
     return inherited or launch.progress.failure in ("limit", "model_limit")
 
 
 def at_rest(core: Core, launch: Launch) -> bool:
-    out = limited(launch) or bool(launch.account and limits.spent(core.usage(launch.account), time.time())[0])
+    out = limited(launch) or bool(
+        launch.account and limits.spent(core.usage(launch.account), time.time())[0]
+    )
     resting = switching.at_rest(launch.activity, launch.live.dialog, out)
     # A launch that was put in the background with Ctrl-Z could not give its terminal to a successor.
     return resting and launch.cli is not None and not processes.suspended(launch.cli[0])
@@ -52,7 +58,9 @@ def under_way(launch: Launch) -> bool:
 
 def background(launch: Launch, asker: int = 0) -> bool:
     """Whether stopping its CLI would kill a shell command."""
-    return launch.live.background or bool(launch.cli and processes.runs_tool(launch.receipt, launch.cli[0], asker))
+    return launch.live.background or bool(
+        launch.cli and processes.runs_tool(launch.receipt, launch.cli[0], asker)
+    )
 
 
 def spoken(launch: Launch) -> str | None:
@@ -83,15 +91,21 @@ async def request(
     """Checks everything that can be checked. The CLI is stopped as soon as it is at rest."""
     assert launch.account
     if launch.receipt.only:
-        raise Refusal(f"only {launch.account.name} is allowed for this launch ({launch.receipt.only}).")
+        raise Refusal(
+            f"only {launch.account.name} is allowed for this launch ({launch.receipt.only})."
+        )
     if launch.switch and launch.switch.step in ("stopping", "copying", "starting"):
         raise Refusal("a switch of this launch is under way. See: ctl ps")
     switch = Switch(launch.account.key, target.key, automatic=automatic, force=force, reason=reason)
-    working = launch.progress.in_turn or launch.activity == "busy"  # Then its commands may well end with the turn.
+    working = (
+        launch.progress.in_turn or launch.activity == "busy"
+    )  # Then its commands may well end with the turn.
     object_to(core, launch, target, force, not working and background(launch, asker))
     if session := spoken(launch):
         if before := await refusals.standing(core, target, session):
-            raise Refusal(f"{launch.provider.label} refuses this session on {target.name}: {before}")
+            raise Refusal(
+                f"{launch.provider.label} refuses this session on {target.name}: {before}"
+            )
         await moves.check(launch.account, target, session)
     keep(core, launch, advance(switch, "passed"), needed=True)
     launch.outcome, launch.news = None, True
@@ -132,13 +146,24 @@ def succeed(core: Core, launch: Launch, switch: Switch) -> None:
     launch.held_at = time.time()
     if not switch.nudges:
         source = replace(receipt, key=switch.source)
-        core.emit("switch", source, switch.reason, receipt.account, f"switch:{receipt.id}:{receipt.attempt}")
+        core.emit(
+            "switch",
+            source,
+            switch.reason,
+            receipt.account,
+            f"switch:{receipt.id}:{receipt.attempt}",
+        )
         notices.notify(core, launch, f"now on {receipt.account}: {switch.reason}")
 
 
 def await_session(core: Core, launch: Launch, switch: Switch) -> None:
     live = launch.live
-    if launch.cli and live.session and switch.session in (None, live.session) and live.activity != "waiting":
+    if (
+        launch.cli
+        and live.session
+        and switch.session in (None, live.session)
+        and live.activity != "waiting"
+    ):
         succeed(core, launch, switch)
     elif time.time() - launch.receipt.at > DIALOG:
         notices.notify_once(core, launch, "dialog", asking(launch, launch.receipt.account))
@@ -154,7 +179,9 @@ def await_answer(core: Core, launch: Launch, switch: Switch) -> None:
     if progress.failure == "rejected" and progress.started <= 1 and at_rest(core, launch):
         stop(core, launch, advance(switch, "rejected", progress.reason))
         return
-    if launch.live.dialog and switch.carry_on and launch.first_time("menu"):  # This account may be out as well.
+    if (
+        launch.live.dialog and switch.carry_on and launch.first_time("menu")
+    ):  # This account may be out as well.
         core.spawn(monitor.probe, core, launch.account)
     if progress.started or not (switch.carry_on and launch.provider.drops_prompt):
         return
@@ -163,7 +190,9 @@ def await_answer(core: Core, launch: Launch, switch: Switch) -> None:
         if switch.nudges < switching.NUDGES:
             stop(core, launch, advance(switch, "dropped"))
         else:
-            message = f'{launch.provider.label} did not take up the work: type "{switching.CONTINUE}"'
+            message = (
+                f'{launch.provider.label} did not take up the work: type "{switching.CONTINUE}"'
+            )
             notices.notify_once(core, launch, "dropped", message)
 
 

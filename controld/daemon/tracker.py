@@ -44,7 +44,10 @@ def admit(core: Core, launch: Launch) -> None:
             avoided, why = receipt.fallback
             event = core.event("fallback", receipt, why, receipt.account)
             core.publish(replace(event, at=receipt.at, account=avoided), f"fallback:{receipt.id}")
-        core.publish(replace(core.event("launch", receipt, receipt.why), at=receipt.at), f"launch:{receipt.id}")
+        core.publish(
+            replace(core.event("launch", receipt, receipt.why), at=receipt.at),
+            f"launch:{receipt.id}",
+        )
     notices.label_pane(core, receipt, receipt.account)
 
 
@@ -70,7 +73,9 @@ def scan(core: Core) -> None:
     core.receipts_stamp = system.settled(stamp)
     for name, attempt in core.receipts.names():
         known = core.launches.get(name)
-        if known and (known.receipt.attempt > attempt or (known.receipt.attempt == attempt and known.admitted)):
+        if known and (
+            known.receipt.attempt > attempt or (known.receipt.attempt == attempt and known.admitted)
+        ):
             continue
         if (receipt := core.receipts.read(name, attempt)) and receipt.provider in PROVIDERS:
             adopt(core, receipt)
@@ -89,7 +94,11 @@ def next_look(receipt: Receipt, now: float) -> float:
 def confirm(core: Core, launch: Launch, family: Family) -> None:
     receipt = launch.receipt
     launch.look_at = next_look(receipt, time.time())
-    if receipt.asleep or not processes.alive(receipt) or not (found := processes.find_cli(receipt, family)):
+    if (
+        receipt.asleep
+        or not processes.alive(receipt)
+        or not (found := processes.find_cli(receipt, family))
+    ):
         return
     pid, native, right_dir = found
     if not right_dir:
@@ -128,23 +137,40 @@ def finish(core: Core, launch: Launch, status: int | None = None) -> None:
         return
     if how := outcome(launch, status):
         core.emit("end", receipt, how, once=f"end:{receipt.id}")
-    panes = (other.receipt.tmux for other in core.launches.values() if other.receipt.kind == "terminal")
+    panes = (
+        other.receipt.tmux for other in core.launches.values() if other.receipt.kind == "terminal"
+    )
     if receipt.tmux and receipt.tmux not in panes:
         notices.label_pane(core, receipt, None)
     if launch.account and core.resident:
         if launch.live.session and receipt.pool:
             core.spawn(moves.level, core, launch.account, launch.live.session)
-        known = core.registry.seen(launch.account).checked_at
-        if receipt.kind != "headless" and known and logins.unchecked(core.registry, launch.account):
+        known = core.registry.record_of(launch.account).checked_at
+        if (
+            receipt.kind != "headless"
+            and known
+            and logins.needs_check(core.registry, launch.account)
+        ):
             core.spawn(monitor.probe, core, launch.account)  # It may have been a sign-in.
 
 
 def bury(core: Core, launch: Launch) -> None:
     """The launch's own process is gone. A CLI that has lost its waiting parent has no terminal to go back to."""
     receipt = launch.receipt
-    found = processes.find_cli(receipt, Family()) if receipt.child and system.exists(receipt.child) else None
-    if found and found.right_dir and (born := system.birth(found.pid)) and processes.terminate((found.pid, born)):
-        core.emit("end", receipt, "ended, because its waiting parent was killed", once=f"end:{receipt.id}")
+    found = (
+        processes.find_cli(receipt, Family())
+        if receipt.child and system.exists(receipt.child)
+        else None
+    )
+    if (
+        found
+        and found.right_dir
+        and (born := system.birth(found.pid))
+        and processes.terminate((found.pid, born))
+    ):
+        core.emit(
+            "end", receipt, "ended, because its waiting parent was killed", once=f"end:{receipt.id}"
+        )
     finish(core, launch)
 
 
@@ -190,7 +216,12 @@ def catch_up(core: Core, accounts: list[Account]) -> None:
     keys = {account.key for account in accounts}
     for launch in list(core.launches.values()):
         unfollowed = launch.receipt.kind == "headless" or not launch.watched
-        if unfollowed and launch.receipt.key in keys and not launch.harvested and not system.exists(launch.receipt.pid):
+        if (
+            unfollowed
+            and launch.receipt.key in keys
+            and not launch.harvested
+            and not system.exists(launch.receipt.pid)
+        ):
             leavings.harvest(core, launch)
 
 

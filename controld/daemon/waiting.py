@@ -14,7 +14,13 @@ FRESH = 20  # Seconds to wait for a fresh reading.
 MARGIN = 2  # And after a reset, since the provider's clock is not ours.
 
 
-def no_room(core: Core, request: protocol.Launch, receipt: Receipt, reach: list[Account], resume: str | None) -> Reply:
+def no_room(
+    core: Core,
+    request: protocol.LaunchRequest,
+    receipt: Receipt,
+    reach: list[Account],
+    resume: str | None,
+) -> Reply:
     """`resume`: the command that goes on with a run which has begun."""
     reason, reset = failover.no_room([core.member(account) for account in reach], time.time())
     if reset and receipt.deadline:

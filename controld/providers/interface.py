@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from controld.model import (
     Account,
-    Call,
     Identity,
-    Live,
+    Invocation,
+    Observation,
     Override,
-    Probed,
+    ProbeResult,
     Progress,
     ShareItem,
     Stream,
@@ -27,7 +27,9 @@ BRIEFING = "{}. That is the end of an earlier session. Say where the work stands
 class Resumption(Struct, frozen=True):
     """What a successor is told of the session that it takes over."""
 
-    session: str | None  # None where nothing has been said yet, so that the successor starts afresh.
+    session: (
+        str | None
+    )  # None where nothing has been said yet, so that the successor starts afresh.
     transcript: str
     progress: Progress
     began: float
@@ -38,9 +40,9 @@ class Resumption(Struct, frozen=True):
 
 
 class Arguments(Protocol):
-    def parse(self, args: Sequence[str], tty: bool) -> Call: ...
+    def parse(self, args: Sequence[str], tty: bool) -> Invocation: ...
 
-    def override(self, call: Call, env: Env) -> Override | None: ...
+    def override(self, call: Invocation, env: Env) -> Override | None: ...
 
     def by_id(self, args: Sequence[str], session: str) -> list[str]:
         """The same call, on this session instead of the newest."""
@@ -48,7 +50,7 @@ class Arguments(Protocol):
     def consenting(self, args: Sequence[str]) -> list[str]:
         """The same call, with the user's consent to go on with a session under another account."""
 
-    def wrapped(self, args: Sequence[str], call: Call) -> tuple[list[str], str | None]:
+    def wrapped(self, args: Sequence[str], call: Invocation) -> tuple[list[str], str | None]:
         """The same call, in a form that can be stopped and resumed, with its session's id if that is known ahead."""
 
     def streams(self, args: Sequence[str]) -> list[Stream]: ...
@@ -100,7 +102,7 @@ class Probe(Protocol):
     def question(self) -> tuple[list[str], dict[str, str], list[Json]]:
         """Arguments, environment and messages. None of them reaches a model."""
 
-    def answer(self, account: Account, messages: list[Json], asked_at: float) -> Probed | None:
+    def answer(self, account: Account, messages: list[Json], asked_at: float) -> ProbeResult | None:
         """None while the answer is incomplete."""
 
 
@@ -112,7 +114,9 @@ class Forgetting(Struct, frozen=True):
 class Sessions(Protocol):
     """Where sessions lie, and which one a process holds."""
 
-    def transcripts(self, account: Account, cwd: str | None = None, since: float = 0) -> Iterator[tuple[str, str]]:
+    def transcripts(
+        self, account: Account, cwd: str | None = None, since: float = 0
+    ) -> Iterator[tuple[str, str]]:
         """Ids and paths. `since` asks for those begun after it. The filters only save work: others may be given too."""
 
     def find(self, account: Account, session: str) -> str | None: ...
@@ -128,14 +132,18 @@ class Sessions(Protocol):
     def signs(self, account: Account, pid: int) -> list[str]:
         """Paths that change whenever `live` would."""
 
-    def live(self, account: Account, pid: int, cwd: str | None, since: float, known: Live) -> Live: ...
+    def live(
+        self, account: Account, pid: int, cwd: str | None, since: float, known: Observation
+    ) -> Observation: ...
 
     def running(self, account: Account, session: str) -> bool: ...
 
     def lingers(self, account: Account, session: str) -> bool:
         """Whether it counts as running only because a server keeps it open, idle, after its terminal UI has quit."""
 
-    def forget(self, target: Account, session: str, parts: list[str], replaced: bool) -> Forgetting | None:
+    def forget(
+        self, target: Account, session: str, parts: list[str], replaced: bool
+    ) -> Forgetting | None:
         """What it takes, where the target's index would hide the copy."""
 
     def refusal(self, ask: Callable[[list[str]], str]) -> str | None:
@@ -151,7 +159,7 @@ class Transcript(Protocol):
         """Who spoke, and the text."""
 
 
-class HookCall(Struct, frozen=True):
+class HookEvent(Struct, frozen=True):
     kind: Literal["start", "switch", "status"]
     words: str = ""
     windows: tuple[Window, ...] = ()
@@ -165,9 +173,9 @@ class Hooks(Protocol):
 
     def environment(self, env: Env, plugin_dir: str, wanted: bool) -> dict[str, str | None]: ...
 
-    def parse(self, payload: str) -> HookCall: ...
+    def parse(self, payload: str) -> HookEvent: ...
 
-    def reply(self, call: HookCall, text: str) -> str: ...
+    def reply(self, call: HookEvent, text: str) -> str: ...
 
     def status_command(self, account: Account) -> str | None: ...
 
@@ -183,7 +191,9 @@ class Provider(Struct, frozen=True):
     standard_dir: str  # In the home.
     discover: str  # How the names of its other dirs in the home begin.
     is_cli: Callable[[str, list[str]], bool]  # From a process's executable and command line.
-    is_tool: Callable[[list[str], Env], bool]  # Whether a process below it is a shell command that it runs.
+    is_tool: Callable[
+        [list[str], Env], bool
+    ]  # Whether a process below it is a shell command that it runs.
     # From a call's arguments and directory: the settings, other than the account's own, that outrank its login.
     outranking: Callable[[Account, Sequence[str], str], list[str]]
     overriding: tuple[str, ...]  # The variables that do.

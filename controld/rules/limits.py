@@ -14,7 +14,9 @@ CLOCK_SLACK = 60
 
 def merge(usage: Usage, reading: Reading, now: float) -> Usage:
     """The newest evidence wins, window by window."""
-    if (usage.read_at or 0) > now + CLOCK_SLACK:  # The clock was set back, and nothing could ever be newer.
+    if (
+        usage.read_at or 0
+    ) > now + CLOCK_SLACK:  # The clock was set back, and nothing could ever be newer.
         usage = Usage()
     at = min(reading.at, now)
     complete_at = max(usage.complete_at, at) if reading.complete else usage.complete_at
@@ -39,13 +41,17 @@ def has_reset(window: Window, now: float) -> bool:
 
 def tightest(usage: Usage, now: float) -> Window | None:
     """The fullest account-wide window. One whose reset has passed is unknown, not empty."""
-    known = [w for w in usage.windows if w.binding and w.used_percent is not None and not has_reset(w, now)]
+    known = [
+        w
+        for w in usage.windows
+        if w.account_wide and w.used_percent is not None and not has_reset(w, now)
+    ]
     return max(known, key=lambda window: window.used_percent or 0, default=None)
 
 
 def full(window: Window) -> bool:
     """Whether it keeps the whole account out until a known time."""
-    return window.binding and (window.used_percent or 0) >= 100 and bool(window.resets_at)
+    return window.account_wide and (window.used_percent or 0) >= 100 and bool(window.resets_at)
 
 
 def spent(usage: Usage, now: float) -> tuple[bool, float | None]:
@@ -54,14 +60,20 @@ def spent(usage: Usage, now: float) -> tuple[bool, float | None]:
     if until and until > now and (usage.allowed is False or not usage.extra):
         return True, until
     # A refusal that no window explains has no end, so it counts for as long as it is recent.
-    return usage.allowed is False and now - usage.allowed_at < RECENT and not (until and until > usage.allowed_at), None
+    return usage.allowed is False and now - usage.allowed_at < RECENT and not (
+        until and until > usage.allowed_at
+    ), None
 
 
 def stale(usage: Usage, failed_at: float | None, now: float) -> bool:
     if usage.read_at is None:
         return False
     failed = failed_at is not None and failed_at >= usage.read_at
-    return failed or now - usage.read_at > STALE or any(has_reset(window, now) for window in usage.windows)
+    return (
+        failed
+        or now - usage.read_at > STALE
+        or any(has_reset(window, now) for window in usage.windows)
+    )
 
 
 def backing_off(tried_at: float | None, failures: int, now: float) -> bool:
@@ -69,11 +81,15 @@ def backing_off(tried_at: float | None, failures: int, now: float) -> bool:
     return tried_at is not None and 0 <= now - tried_at < pause
 
 
-def probe_due(usage: Usage, tried_at: float | None, failures: int, watched: bool, used_at: float, now: float) -> bool:
+def probe_due(
+    usage: Usage, tried_at: float | None, failures: int, watched: bool, used_at: float, now: float
+) -> bool:
     if backing_off(tried_at, failures, now):
         return False
     answered_at = 0 if failures else tried_at or 0
-    if any(has_reset(w, now) and (w.resets_at or 0) > max(w.at, answered_at) for w in usage.windows):
+    if any(
+        has_reset(w, now) and (w.resets_at or 0) > max(w.at, answered_at) for w in usage.windows
+    ):
         return True
     if not watched and abs(now - used_at) >= RECENT:
         return False
@@ -91,5 +107,7 @@ def forecast(window: Window, samples: Sequence[tuple[float, float]], now: float)
     start, used = recent[drops[-1] if drops else 0]
     if window.at - start < lookback / 12 or window.used_percent <= used:
         return None
-    full_at = window.at + (100 - window.used_percent) * (window.at - start) / (window.used_percent - used)
+    full_at = window.at + (100 - window.used_percent) * (window.at - start) / (
+        window.used_percent - used
+    )
     return full_at if now < full_at < window.resets_at else None

@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Iterable, Sequence
 
 from controld.model import Account
-from controld.words import fold
+from controld.text import fold
 from shim import Refusal
 
 LONGEST = 64
@@ -48,13 +48,19 @@ def listing(accounts: Iterable[Account]) -> str:
     return ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
 
 
-def resolve(text: str, accounts: dict[str, list[Account]], defaults: dict[str, str]) -> list[Account]:
+def resolve(
+    text: str, accounts: dict[str, list[Account]], defaults: dict[str, str]
+) -> list[Account]:
     """The accounts that a NAME on the command line means: at most one for each provider."""
     provider, name = split(text, accounts)
-    choices = [account for key, listed in accounts.items() if provider in (None, key) for account in listed]
+    choices = [
+        account for key, listed in accounts.items() if provider in (None, key) for account in listed
+    ]
     wanted = fold(name)
     if wanted == DEFAULT:
-        found = [account for account in choices if fold(account.name) == fold(defaults[account.provider])]
+        found = [
+            account for account in choices if fold(account.name) == fold(defaults[account.provider])
+        ]
     else:
         found = [account for account in choices if fold(account.name) == wanted]
         if not found and wanted:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from controld.model import STANDARD, Account, Binding, Origin, Override, Pool
 from controld.rules import names
-from controld.words import fold, quote
+from controld.text import fold, quote
 from shim import Refusal
 
 
@@ -48,7 +48,9 @@ class Choice(Struct, frozen=True):
 def lookup(facts: Facts, name: str, why: str) -> Account:
     if account := facts.accounts.get(fold(name)):
         return account
-    raise Refusal(f'no {facts.label} account "{name}" ({why}). Accounts: {names.listing(facts.accounts.values())}.')
+    raise Refusal(
+        f'no {facts.label} account "{name}" ({why}). Accounts: {names.listing(facts.accounts.values())}.'
+    )
 
 
 def by_name(facts: Facts, name: str) -> Choice:
@@ -56,7 +58,11 @@ def by_name(facts: Facts, name: str) -> Choice:
     if fold(name) == names.DEFAULT:
         name = facts.default.binding.accounts[facts.provider] if facts.default else STANDARD
     pool = facts.pools.get(fold(name))
-    if fold(name) in facts.accounts or not pool or not (members := pool.members.get(facts.provider)):
+    if (
+        fold(name) in facts.accounts
+        or not pool
+        or not (members := pool.members.get(facts.provider))
+    ):
         return Choice(lookup(facts, name, why), "named", why, chosen=True)
     why = f"pool {pool.name}, {why}"
     if facts.session_account and fold(facts.session_account.name) in map(fold, members):
@@ -74,7 +80,9 @@ def candidates(facts: Facts) -> Iterator[Choice]:
     if facts.named:
         yield by_name(facts, facts.named)
     if facts.environment:
-        yield Choice(facts.environment_account, "environment", f"chosen by {facts.environment}", chosen=True)
+        yield Choice(
+            facts.environment_account, "environment", f"chosen by {facts.environment}", chosen=True
+        )
     if facts.session_account:
         yield Choice(facts.session_account, "session", f"it has session {facts.session}")
     if facts.parent and facts.parent_chosen:
@@ -100,7 +108,9 @@ def strict_rule(facts: Facts, account: Account | None, why: str) -> str | None:
             )
         if account != lookup(facts, name, rule.why):
             refused = account.name if account else "another dir"
-            raise Refusal(f"only {name} is allowed here ({only}), not {refused} ({why}). Use {name}, or lift --strict.")
+            raise Refusal(
+                f"only {name} is allowed here ({only}), not {refused} ({why}). Use {name}, or lift --strict."
+            )
     return only
 
 
@@ -124,16 +134,25 @@ def overridden(choice: Choice, override: Override, pooled: bool, bound: bool) ->
         raise Refusal(
             f"{causes} would send this launch past {name} ({choice.only or choice.why}). Run it without that."
         )
-    deliberate = choice.origin in ("named", "directory") or (choice.origin == "parent" and choice.chosen)
+    deliberate = choice.origin in ("named", "directory") or (
+        choice.origin == "parent" and choice.chosen
+    )
     if name and not override.elsewhere and (deliberate or choice.only or pooled or bound):
         note = f"ignoring {causes}: this launch is on {name} ({choice.why})"
         return replace(choice, drop=override.causes, note=note)
-    return Choice(None, "override", f"set by {causes}", note=f"this launch uses {causes}, and none of your accounts")
+    return Choice(
+        None,
+        "override",
+        f"set by {causes}",
+        note=f"this launch uses {causes}, and none of your accounts",
+    )
 
 
 def outranked(choice: Choice, name: str, settings: list[str]) -> Choice:
     """A key in a settings file cannot be dropped as a variable can. The launch keeps its dir, with a warning."""
     causes = ", ".join(settings)
     if choice.origin == "named" or choice.only:
-        raise Refusal(f"{causes} would send this launch past {name} ({choice.only or choice.why}). Remove it there.")
+        raise Refusal(
+            f"{causes} would send this launch past {name} ({choice.only or choice.why}). Remove it there."
+        )
     return replace(choice, note=f"this launch uses {causes}, and not the login of {name}")

@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from controld.model import Activity, Step, Switch
-from controld.rules.failover import Member, trouble
-from controld.words import quote
+from controld.rules.failover import AccountState, trouble
+from controld.text import quote
 
 Happening = Literal["passed", "idle", "ended", "copied", "held", "dropped", "rejected", "failed"]
 CONTINUE = "Continue."
@@ -19,14 +19,22 @@ STEPS: dict[tuple[Step, Happening], Step] = {
     ("copying", "copied"): "starting",
     ("starting", "held"): "confirmed",
     ("confirmed", "dropped"): "stopping",  # The CLI lost the prompt: start it once more.
-    ("confirmed", "rejected"): "rolled_back",  # The target's service will not take the conversation.
+    (
+        "confirmed",
+        "rejected",
+    ): "rolled_back",  # The target's service will not take the conversation.
     **{(step, "failed"): "rolled_back" for step in ("checked", "stopping", "copying", "starting")},
 }
 
 
 def advance(switch: Switch, happening: Happening, reason: str | None = None) -> Switch:
     step = STEPS[switch.step, happening]
-    return replace(switch, step=step, nudges=switch.nudges + (happening == "dropped"), reason=reason or switch.reason)
+    return replace(
+        switch,
+        step=step,
+        nudges=switch.nudges + (happening == "dropped"),
+        reason=reason or switch.reason,
+    )
 
 
 def at_rest(activity: Activity | None, dialog: bool, limited: bool) -> bool:
@@ -35,7 +43,12 @@ def at_rest(activity: Activity | None, dialog: bool, limited: bool) -> bool:
 
 
 def objection(
-    source: Member, target: Member, model: str | None, background: bool, force: bool, now: float
+    source: AccountState,
+    target: AccountState,
+    model: str | None,
+    background: bool,
+    force: bool,
+    now: float,
 ) -> str | None:
     name = target.account.name
     if source.account.key == target.account.key:
@@ -52,4 +65,8 @@ def objection(
         costs.append("a background shell would be killed")
     if (login := source.standing.identity.login) and login == target.standing.identity.login:
         costs.append(f"{name} is the same login, with the same limits")
-    return f"{' and '.join(costs)}. To switch all the same, add --force." if costs and not force else None
+    return (
+        f"{' and '.join(costs)}. To switch all the same, add --force."
+        if costs and not force
+        else None
+    )

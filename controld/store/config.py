@@ -6,16 +6,22 @@ import tomllib
 from collections.abc import Collection, Iterable
 from typing import Any, NoReturn, TypeVar, get_args
 
-from controld.model import STANDARD, THRESHOLD, Binding, Config, Entry, Mode, Pool, ShareItem
+from controld.model import STANDARD, THRESHOLD, AccountEntry, Binding, Config, Mode, Pool, ShareItem
 from controld.rules import names
-from controld.words import fold, tilde
+from controld.text import fold, tilde
 from shim import Refusal
 
 VERSION = 1
 LARGEST = 16 << 20
 T = TypeVar("T")
 Where = tuple[str, ...]
-KINDS = {dict: "a table", list: "a list", str: "text in quotes", bool: "true or false", int: "a whole number"}
+KINDS = {
+    dict: "a table",
+    list: "a list",
+    str: "text in quotes",
+    bool: "true or false",
+    int: "a whole number",
+}
 
 
 def expand(path: str, home: str) -> str:
@@ -53,12 +59,17 @@ class Reader:
         table, seen = self.typed(value, dict, where), set()
         for key in table:
             if fold(key) in seen:
-                self.fail((*where, key), f'"{key}" is there twice, in different letter case. Keep one.')
+                self.fail(
+                    (*where, key), f'"{key}" is there twice, in different letter case. Keep one.'
+                )
             seen.add(fold(key))
         return table
 
     def table(self, value: object, keys: Collection[str], where: Where) -> dict[str, Any]:
-        return {self.word(key, keys, (*where, key), "key"): item for key, item in self.items(value, where).items()}
+        return {
+            self.word(key, keys, (*where, key), "key"): item
+            for key, item in self.items(value, where).items()
+        }
 
     def name(self, value: object, where: Where) -> str:
         name = self.typed(value, str, where).strip()
@@ -72,27 +83,42 @@ class Reader:
             self.fail(where, f'"{value}" is no full path. Begin it with / or ~/.')
         return path
 
-    def entry(self, value: object, where: Where) -> Entry:
+    def entry(self, value: object, where: Where) -> AccountEntry:
         table = self.table(value, ("dir", "share", "from"), where)
         if ("dir" in table) == (fold(where[-1]) == STANDARD):
-            self.fail(where, f'every account has a dir = "...", but for {STANDARD}, whose dir is the CLI\'s own.')
+            self.fail(
+                where,
+                f'every account has a dir = "...", but for {STANDARD}, whose dir is the CLI\'s own.',
+            )
         share = self.typed(table.get("share", []), list, (*where, "share"))
-        return Entry(
+        return AccountEntry(
             self.directory(table["dir"], (*where, "dir")) if "dir" in table else None,
-            tuple(self.word(item, get_args(ShareItem), (*where, "share"), "item") for item in share),
+            tuple(
+                self.word(item, get_args(ShareItem), (*where, "share"), "item") for item in share
+            ),
             self.name(table.get("from", STANDARD), (*where, "from")),
         )
 
-    def accounts(self, value: object, where: Where) -> dict[str, Entry]:
+    def accounts(self, value: object, where: Where) -> dict[str, AccountEntry]:
         table = self.items(value, where)
-        return {self.name(name, (*where, name)): self.entry(item, (*where, name)) for name, item in table.items()}
+        return {
+            self.name(name, (*where, name)): self.entry(item, (*where, name))
+            for name, item in table.items()
+        }
 
     def strict(self, table: dict[str, Any], where: Where) -> bool:
         return self.typed(table.pop("strict", False), bool, (*where, "strict"))
 
     def default(self, provider: str, value: object, where: Where) -> Binding:
-        table = {"account": value} if isinstance(value, str) else self.table(value, ("account", "strict"), where)
-        return Binding({provider: self.name(table.get("account"), (*where, "account"))}, self.strict(table, where))
+        table = (
+            {"account": value}
+            if isinstance(value, str)
+            else self.table(value, ("account", "strict"), where)
+        )
+        return Binding(
+            {provider: self.name(table.get("account"), (*where, "account"))},
+            self.strict(table, where),
+        )
 
     def bindings(self, value: object) -> dict[str, Binding]:
         bindings, keys = {}, (*self.providers, "strict")
@@ -102,7 +128,9 @@ class Reader:
             if path in bindings:
                 self.fail(where, f"{key} is bound twice, in two spellings. Keep one.")
             strict = self.strict(table, where)
-            accounts = {provider: self.name(name, (*where, provider)) for provider, name in table.items()}
+            accounts = {
+                provider: self.name(name, (*where, provider)) for provider, name in table.items()
+            }
             bindings[path] = Binding(accounts, strict)
         return bindings
 
@@ -118,25 +146,42 @@ class Reader:
             members = {}
             for provider, listed in table.items():
                 at = (*where, provider)
-                members[provider] = tuple(self.name(member, at) for member in self.typed(listed, list, at))
+                members[provider] = tuple(
+                    self.name(member, at) for member in self.typed(listed, list, at)
+                )
                 for member in members[provider]:
                     if (provider, fold(member)) in pooled:
-                        self.fail(at, f"{member} is pooled twice. An account can be in one pool, once.")
+                        self.fail(
+                            at, f"{member} is pooled twice. An account can be in one pool, once."
+                        )
                     pooled.add((provider, fold(member)))
             pools[fold(name)] = Pool(self.name(name, where), members, mode, threshold)
         return pools
 
     def config(self, document: dict[str, Any]) -> Config:
-        version = next((value for key, value in document.items() if fold(key) == "version"), VERSION)
+        version = next(
+            (value for key, value in document.items() if fold(key) == "version"), VERSION
+        )
         if self.typed(version, int, ("version",)) != VERSION:
-            self.fail(("version",), f"format {version} is not one that this turnout reads. Upgrade turnout.")
-        top = self.table(document, ("version", "accounts", "defaults", "bindings", "pools", "removed"), ())
+            self.fail(
+                ("version",),
+                f"format {version} is not one that this turnout reads. Upgrade turnout.",
+            )
+        top = self.table(
+            document, ("version", "accounts", "defaults", "bindings", "pools", "removed"), ()
+        )
         accounts = self.table(top.get("accounts", {}), self.providers, ("accounts",))
         defaults = self.table(top.get("defaults", {}), self.providers, ("defaults",))
         removed = self.typed(top.get("removed", []), list, ("removed",))
         return Config(
-            {provider: self.accounts(value, ("accounts", provider)) for provider, value in accounts.items()},
-            {provider: self.default(provider, value, ("defaults", provider)) for provider, value in defaults.items()},
+            {
+                provider: self.accounts(value, ("accounts", provider))
+                for provider, value in accounts.items()
+            },
+            {
+                provider: self.default(provider, value, ("defaults", provider))
+                for provider, value in defaults.items()
+            },
             self.bindings(top.get("bindings", {})),
             self.pools(top.get("pools", {})),
             tuple(self.directory(item, ("removed",)) for item in removed),
@@ -147,7 +192,9 @@ def load(path: str) -> bytes:
     try:
         with open(path, "rb", 0) as file:
             if os.fstat(file.fileno()).st_size > LARGEST:
-                raise Refusal(f"{tilde(path)} is larger than {LARGEST >> 20} MiB. Is it the right file?")
+                raise Refusal(
+                    f"{tilde(path)} is larger than {LARGEST >> 20} MiB. Is it the right file?"
+                )
             if data := file.read():
                 return data
             # What a failed or unfinished save leaves. Taken for "no bindings", it would put launches on the default.
@@ -156,7 +203,9 @@ def load(path: str) -> bytes:
         # A link whose target is gone once held bindings, and must not read as "none".
         if isinstance(error, FileNotFoundError) and not os.path.islink(path):
             return b""
-        raise Refusal(f"cannot read {tilde(path)}: {error.strerror}. Mend it, or set TURNOUT_OFF=1.") from None
+        raise Refusal(
+            f"cannot read {tilde(path)}: {error.strerror}. Mend it, or set TURNOUT_OFF=1."
+        ) from None
 
 
 def parse(data: bytes, path: str, home: str, providers: Collection[str]) -> Config:
@@ -165,8 +214,12 @@ def parse(data: bytes, path: str, home: str, providers: Collection[str]) -> Conf
         document = tomllib.loads(text)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise Refusal(f"{tilde(path)}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+        raise Refusal(
+            f"{tilde(path)}, line {line}: this is not UTF-8. Save the file as UTF-8."
+        ) from None
     except (ValueError, RecursionError) as error:
         problem = str(error).replace("at end of document", f"at line {len(text.splitlines())}")
-        raise Refusal(f"{tilde(path)} is not valid TOML: {problem}. Mend that line, or set TURNOUT_OFF=1.") from None
+        raise Refusal(
+            f"{tilde(path)} is not valid TOML: {problem}. Mend that line, or set TURNOUT_OFF=1."
+        ) from None
     return Reader(path, text, home, providers).config(document)

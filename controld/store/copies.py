@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from controld import system
 from controld.store import files
-from controld.words import tilde
+from controld.text import tilde
 from shim import Refusal
 
 BLOCK = 1 << 20
@@ -46,7 +46,9 @@ def inside(root: str, relative: str) -> str:
     top, _, rest = relative.partition("/")
     path = f"{os.path.realpath(f'{root}/{top}')}/{rest}"
     if os.path.realpath(path) != path or (os.path.exists(path) and not os.path.isfile(path)):
-        raise Refusal(f"{tilde(root)}/{relative} is behind a link, or is no plain file. Put the file itself there.")
+        raise Refusal(
+            f"{tilde(root)}/{relative} is behind a link, or is no plain file. Put the file itself there."
+        )
     return path
 
 
@@ -78,7 +80,9 @@ def compare(source: str, target: str, transcript: bool) -> State:
 
 def survey(source_root: str, target_root: str, relatives: list[str]) -> list[Part]:
     if system.nested(source_root, target_root):
-        raise Refusal(f"{tilde(source_root)} and {tilde(target_root)} are one dir, or one is inside the other.")
+        raise Refusal(
+            f"{tilde(source_root)} and {tilde(target_root)} are one dir, or one is inside the other."
+        )
     parts = []
     for relative in relatives:
         source, target = inside(source_root, relative), inside(target_root, relative)
@@ -90,7 +94,9 @@ def survey(source_root: str, target_root: str, relatives: list[str]) -> list[Par
 def make_dirs(path: str, undo: contextlib.ExitStack) -> None:
     if not os.path.isdir(path):
         make_dirs(os.path.dirname(path), undo)
-        with contextlib.suppress(FileExistsError):  # Another session is being copied to the same folder.
+        with contextlib.suppress(
+            FileExistsError
+        ):  # Another session is being copied to the same folder.
             os.mkdir(path, 0o700)
             undo.callback(remove_if_empty, path)
 

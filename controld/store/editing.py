@@ -10,7 +10,7 @@ import tomlkit
 from controld.model import STANDARD, Account, Binding, Pool
 from controld.store import config, files
 from controld.store.places import Places
-from controld.words import fold, tilde
+from controld.text import fold, tilde
 from shim import Refusal
 
 NEW = f"""\
@@ -61,25 +61,37 @@ class Editor:
         if account.name != STANDARD and not self.find(*where):
             self.put(*where, "dir", value=tilde(account.dir))
         self.put(*where, "share", value=list(account.share) or None)
-        self.put(*where, "from", value=account.source if account.share and account.source != STANDARD else None)
+        self.put(
+            *where,
+            "from",
+            value=account.source if account.share and account.source != STANDARD else None,
+        )
         self.removed(account, False)
 
     def removed(self, account: Account, removed: bool) -> None:
         own = account.dir, account.real
-        listed = [item for item in self.find("removed") if config.expand(item, self.home) not in own]
+        listed = [
+            item for item in self.find("removed") if config.expand(item, self.home) not in own
+        ]
         if removed:
             listed.append(tilde(account.dir))
         self.put("removed", value=listed or None)
 
     def default(self, provider: str, name: str | None, strict: bool = False) -> None:
-        self.put("defaults", provider, value=inline({"account": name, "strict": True}) if strict else name)
+        self.put(
+            "defaults",
+            provider,
+            value=inline({"account": name, "strict": True}) if strict else name,
+        )
 
     def binding(self, path: str, binding: Binding | None) -> None:
         """Paths differ by letter case, unlike every other key."""
         if spelling(self.document, "bindings") not in self.document:
             self.document["bindings"] = tomlkit.table()
         table = self.find("bindings")
-        key = next((str(key) for key in table if config.expand(key, self.home) == path), tilde(path))
+        key = next(
+            (str(key) for key in table if config.expand(key, self.home) == path), tilde(path)
+        )
         if binding is None:
             del table[key]
             return
@@ -141,7 +153,9 @@ def edit(places: Places, providers: Collection[str]) -> Iterator[Editor]:
         try:
             after = text.encode("utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8")
         except UnicodeEncodeError:
-            raise Refusal("config.toml cannot hold a path that is not UTF-8. Rename that directory.") from None
+            raise Refusal(
+                "config.toml cannot hold a path that is not UTF-8. Rename that directory."
+            ) from None
         config.parse(after, path, home, providers)
         if after != before:
             files.write(path, after)

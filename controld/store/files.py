@@ -60,7 +60,9 @@ def locked(path: str, patience: float) -> Iterator[int]:
                 break
             except BlockingIOError as error:
                 if time.monotonic() >= deadline:
-                    raise BlockingIOError(error.errno, "another turnout process is using it", path) from None
+                    raise BlockingIOError(
+                        error.errno, "another turnout process is using it", path
+                    ) from None
                 time.sleep(0.005)
         yield descriptor
     finally:

@@ -12,7 +12,7 @@ import msgspec
 from controld import protocol
 from controld.model import Account, Event, Summary, Usage
 from controld.store import files
-from controld.words import tilde
+from controld.text import tilde
 from shim import Refusal
 
 VERSION = 1
@@ -35,11 +35,16 @@ Indexed = tuple[float, int, Summary]
 
 def storable(values: Sequence[object]) -> list[object]:
     """SQLite takes no lone surrogates as text, so a path that is not UTF-8 goes in as a blob."""
-    return [os.fsencode(v) if isinstance(v, str) and not v.isascii() and not v.isprintable() else v for v in values]
+    return [
+        os.fsencode(v) if isinstance(v, str) and not v.isascii() and not v.isprintable() else v
+        for v in values
+    ]
 
 
 def is_damage(error: Exception) -> bool:
-    return type(error) is sqlite3.DatabaseError  # Its subclasses are a full disk, a lock and the like.
+    return (
+        type(error) is sqlite3.DatabaseError
+    )  # Its subclasses are a full disk, a lock and the like.
 
 
 class History:
@@ -74,15 +79,27 @@ class History:
                 if os.path.exists(self.path + suffix):
                     os.rename(self.path + suffix, aside + suffix)
             self.db = self.connect(self.path)
-            self.add(Event(time.time(), "fault", reason=f"the history was damaged, and is set aside as {tilde(aside)}"))
+            self.add(
+                Event(
+                    time.time(),
+                    "fault",
+                    reason=f"the history was damaged, and is set aside as {tilde(aside)}",
+                )
+            )
             return self.db
         except (sqlite3.Error, OSError) as error:
             logging.warning("history: %s", error)
-            return self.open(damaged=True) if is_damage(error) and not damaged else self.connect(":memory:")
+            return (
+                self.open(damaged=True)
+                if is_damage(error) and not damaged
+                else self.connect(":memory:")
+            )
 
     def check(self) -> None:
         if self.newer:
-            raise Refusal(f"{tilde(self.path)} was written by a newer turnout, and is left as it is. Upgrade turnout.")
+            raise Refusal(
+                f"{tilde(self.path)} was written by a newer turnout, and is left as it is. Upgrade turnout."
+            )
 
     def failed(self, error: sqlite3.Error) -> None:
         logging.warning("history: %s", error)
@@ -109,10 +126,14 @@ class History:
         """Whether it is news. Events with the same `once` are one event, however many processes report it."""
         if once and self.run("SELECT 1 FROM events WHERE once = ?", once):
             return False
-        self.run("INSERT OR IGNORE INTO events VALUES (?, ?, ?)", event.at, once, protocol.dumps(event))
+        self.run(
+            "INSERT OR IGNORE INTO events VALUES (?, ?, ?)", event.at, once, protocol.dumps(event)
+        )
         return True
 
-    def events(self, since: float = 0, limit: int | None = None, kinds: list[str] | None = None) -> list[Event]:
+    def events(
+        self, since: float = 0, limit: int | None = None, kinds: list[str] | None = None
+    ) -> list[Event]:
         """The newest `limit` of them, oldest first."""
         # As text, since an older SQLite may lack the JSON functions. In any other field the quotes would be escaped.
         marks = [f'"kind":{protocol.dumps(kind)}' for kind in kinds or ()]
@@ -132,10 +153,16 @@ class History:
     def keep_usage(self, login: str, usage: Usage) -> None:
         self.run("REPLACE INTO usage VALUES (?, ?)", login, protocol.dumps(usage))
         # One sample a minute is plenty for a forecast.
-        rows = [(login, w.name, w.at // 60 * 60, w.used_percent) for w in usage.windows if w.used_percent is not None]
+        rows = [
+            (login, w.name, w.at // 60 * 60, w.used_percent)
+            for w in usage.windows
+            if w.used_percent is not None
+        ]
         self.run_many("REPLACE INTO samples VALUES (?, ?, ?, ?)", rows)
 
-    def samples(self, login: str, window: str, since: float, step: float) -> list[tuple[float, float]]:
+    def samples(
+        self, login: str, window: str, since: float, step: float
+    ) -> list[tuple[float, float]]:
         """The last of each `step` seconds."""
         sql = """SELECT max(at), percent FROM samples WHERE login = ? AND name = ? AND at >= ?
             GROUP BY CAST(at / ? AS INT)"""
@@ -161,22 +188,34 @@ class History:
         return {row[0].partition(":")[2] for row in self.run("SELECT DISTINCT session FROM moves")}
 
     def keep_move(self, source: Account, target: Account, session: str, at: float) -> None:
-        self.run("REPLACE INTO moves VALUES (?, ?, ?)", f"{source.provider}:{session}", source.key, at)
+        self.run(
+            "REPLACE INTO moves VALUES (?, ?, ?)", f"{source.provider}:{session}", source.key, at
+        )
         self.keep_owner(target, session, at)
 
     def summaries(self) -> dict[str, Indexed]:
         rows = self.run("SELECT * FROM summaries")
         decoded = protocol.loads("[" + ",".join(row[3] for row in rows) + "]", list[Summary])
-        return {os.fsdecode(row[0]): (row[1], row[2], summary) for row, summary in zip(rows, decoded, strict=True)}
+        return {
+            os.fsdecode(row[0]): (row[1], row[2], summary)
+            for row, summary in zip(rows, decoded, strict=True)
+        }
 
     def keep_summaries(self, changed: dict[str, Indexed], gone: Iterable[str]) -> None:
-        rows = [(path, at, size, protocol.dumps(msgspec.structs.astuple(s))) for path, (at, size, s) in changed.items()]
+        rows = [
+            (path, at, size, protocol.dumps(msgspec.structs.astuple(s)))
+            for path, (at, size, s) in changed.items()
+        ]
         self.run_many("REPLACE INTO summaries VALUES (?, ?, ?, ?)", rows)
         self.run_many("DELETE FROM summaries WHERE path = ?", [(path,) for path in gone])
 
     def prune(self, now: float) -> None:
         """By age, counted from the tenth newest row, so that a clock that jumps ahead wipes nothing."""
-        for table, keep in ("events", KEEP_EVENTS), ("samples", KEEP_SAMPLES), ("owners", 4 * KEEP_EVENTS):
+        for table, keep in (
+            ("events", KEEP_EVENTS),
+            ("samples", KEEP_SAMPLES),
+            ("owners", 4 * KEEP_EVENTS),
+        ):
             newest = f"SELECT at FROM {table} ORDER BY at DESC LIMIT 1 OFFSET 9"
             self.run(f"DELETE FROM {table} WHERE at < min(?, ({newest})) - ?", now, keep)
         self.run("DELETE FROM moves WHERE session NOT IN (SELECT session FROM owners)")

@@ -37,5 +37,10 @@ def locate() -> Places:
 
         dirs = platformdirs.PlatformDirs("turnout")
         config = f"{dirs.user_config_dir}/config.toml"
-        places = {"home": home, "config": config, "state": dirs.user_state_dir, "data": dirs.user_data_dir}
+        places = {
+            "home": home,
+            "config": config,
+            "state": dirs.user_state_dir,
+            "data": dirs.user_data_dir,
+        }
     return places | {"python": sys.executable}

@@ -28,7 +28,9 @@ class Receipts:
             parts = [name.split(".") for name in os.listdir(self.dir)]
         except OSError:
             return []
-        return sorted((p[0], int(p[1])) for p in parts if len(p) == 3 and p[1].isdecimal() and p[2] == "json")
+        return sorted(
+            (p[0], int(p[1])) for p in parts if len(p) == 3 and p[1].isdecimal() and p[2] == "json"
+        )
 
     def load(self, path: str, kind: type[T]) -> T | None:
         try:
@@ -38,7 +40,11 @@ class Receipts:
 
     def read(self, launch: str, attempt: int) -> Receipt | None:
         receipt = self.load(self.path(launch, attempt), Receipt)
-        fits = receipt and (receipt.version, receipt.id, receipt.attempt) == (VERSION, launch, attempt)
+        fits = receipt and (receipt.version, receipt.id, receipt.attempt) == (
+            VERSION,
+            launch,
+            attempt,
+        )
         return receipt if fits else None
 
     def switch(self, launch: str, attempt: int) -> Switch | None:

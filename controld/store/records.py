@@ -12,7 +12,7 @@ from controld.model import Account, Binding, Identity
 from controld.store import files
 from controld.store.places import Places
 from controld.system import Stamp
-from controld.words import tilde
+from controld.text import tilde
 from shim import Refusal, search
 
 VERSION = 1
@@ -30,11 +30,13 @@ class Install(Struct):
     version: int = VERSION
     places: Places = {}
     path: str = search.DEFAULT_PATH
-    standard: dict[str, str | None] = {}  # For each enabled provider, its variable as it was exported then.
+    standard: dict[
+        str, str | None
+    ] = {}  # For each enabled provider, its variable as it was exported then.
     shell_files: dict[str, Addition] = {}
 
 
-class Seen(Struct, omit_defaults=True):
+class AccountRecord(Struct, omit_defaults=True):
     name: str | None = None
     colour: int | None = None
     value: str | None = None  # The bytes that it was first used with.
@@ -47,14 +49,14 @@ class Seen(Struct, omit_defaults=True):
     signing_in: tuple[int, float | None] | None = None  # The process that runs the sign-in.
 
 
-class Memory(Struct):
+class AccountRecords(Struct):
     version: int = VERSION
-    dirs: dict[str, Seen] = {}  # By account key.
+    dirs: dict[str, AccountRecord] = {}  # By account key.
     tmux: dict[str, Binding] = {}  # Defaults, by $TMUX.
     hinted: bool = False  # The user has been told of pools once.
 
-    def of(self, account: Account) -> Seen:
-        return self.dirs.setdefault(account.key, Seen())
+    def of(self, account: Account) -> AccountRecord:
+        return self.dirs.setdefault(account.key, AccountRecord())
 
 
 class Record(Generic[T]):
@@ -73,10 +75,14 @@ class Record(Generic[T]):
         try:
             data = files.read(self.path)
             if data is not None and json.loads(data)["version"] > VERSION:
-                raise Refusal(f"{tilde(self.path)} was written by a newer turnout. Upgrade, or set TURNOUT_OFF=1.")
+                raise Refusal(
+                    f"{tilde(self.path)} was written by a newer turnout. Upgrade, or set TURNOUT_OFF=1."
+                )
             self.value = self.kind() if data is None else protocol.loads(data, self.kind)
         except (OSError, ValueError, KeyError, TypeError):
-            raise Refusal(f"{tilde(self.path)} is damaged or unreadable. Delete it, then run: ctl enable") from None
+            raise Refusal(
+                f"{tilde(self.path)} is damaged or unreadable. Delete it, then run: ctl enable"
+            ) from None
         self.stamp = stamp
         return True
 
@@ -104,5 +110,5 @@ def install(places: Places) -> Record[Install]:
     return Record(f"{places['data']}/install.json", Install)
 
 
-def memory(places: Places) -> Record[Memory]:
-    return Record(f"{places['state']}/accounts.json", Memory)
+def accounts(places: Places) -> Record[AccountRecords]:
+    return Record(f"{places['state']}/accounts.json", AccountRecords)

@@ -6,16 +6,16 @@ from controld.views import tables, usage
 from controld.views.screen import Screen
 
 
-def draw(request: protocol.Report, reply: Reply) -> str:
+def draw(request: protocol.ReportRequest, reply: Reply) -> str:
     screen = Screen(request.columns, request.colour)
     match request:
-        case protocol.Ps():
+        case protocol.PsRequest():
             return tables.launches(screen, reply["launches"])
-        case protocol.History():
+        case protocol.HistoryRequest():
             return tables.events(screen, reply["events"])
-        case protocol.Sessions():
+        case protocol.SessionsRequest():
             return tables.sessions(screen, reply["sessions"], reply["total"], request.all)
-        case protocol.Usage():
+        case protocol.UsageRequest():
             shown = reply["accounts"] if request.account else usage.in_use(reply["accounts"])
             return "\n".join(usage.cards(screen, shown))
     return tables.accounts(screen, reply["accounts"])

@@ -5,16 +5,18 @@ from collections.abc import Sequence
 
 from prettytable import PrettyTable
 
-from controld import paint
+from controld import colours
 from controld.protocol import Reply
+from controld.text import clock, epoch, span
 from controld.views.screen import Screen, place
-from controld.words import clock, epoch, span
 from shim import printable
 
 EVENT_COLOURS = {
-    **dict.fromkeys(["limit", "skip", "rollback", "refusal", "no_room", "fault", "mismatch"], paint.RED),
-    **dict.fromkeys(["fallback", "offer", "wait"], paint.YELLOW),
-    **dict.fromkeys(["switch", "move", "resume"], paint.GREEN),
+    **dict.fromkeys(
+        ["limit", "skip", "rollback", "refusal", "no_room", "fault", "mismatch"], colours.RED
+    ),
+    **dict.fromkeys(["fallback", "offer", "wait"], colours.YELLOW),
+    **dict.fromkeys(["switch", "move", "resume"], colours.GREEN),
 }
 LONGEST_TITLE = 70
 
@@ -32,11 +34,17 @@ def table(screen: Screen, heading: Sequence[str], rows: Sequence[Sequence[str]])
 def account_notes(screen: Screen, account: Reply) -> str:
     notes = []
     if account["fault"]:
-        notes.append(screen.paint("login changed" if account["login_changed"] else "see ctl doctor", paint.RED))
+        notes.append(
+            screen.paint(
+                "login changed" if account["login_changed"] else "see ctl doctor", colours.RED
+            )
+        )
     if account["signed_in"] is False:
-        notes.append(screen.paint("needs sign-in", paint.RED))
+        notes.append(screen.paint("needs sign-in", colours.RED))
     if account["same_login_as"]:
-        notes.append(screen.paint(f"same login as {', '.join(account['same_login_as'])}", paint.YELLOW))
+        notes.append(
+            screen.paint(f"same login as {', '.join(account['same_login_as'])}", colours.YELLOW)
+        )
     if not account["adopted"]:
         notes.append(screen.dim("discovered"))
     return ", ".join(notes)
@@ -53,15 +61,21 @@ def accounts(screen: Screen, listed: list[Reply]) -> str:
         ]
         for account in listed
     ]
-    return table(screen, ["PROVIDER", "NAME", "EMAIL", "ORGANISATION", "PLAN", "POOL", "DIR", ""], rows)
+    return table(
+        screen, ["PROVIDER", "NAME", "EMAIL", "ORGANISATION", "PLAN", "POOL", "DIR", ""], rows
+    )
 
 
 def launch_note(screen: Screen, launch: Reply) -> str:
     if launch["switching_to"]:
-        return screen.paint(f"switching to {launch['switching_to']}", paint.ORANGE)
+        return screen.paint(f"switching to {launch['switching_to']}", colours.ORANGE)
     if launch["offer"]:
-        return screen.paint(f"offer: {launch['offer']}", paint.ORANGE)
-    return "" if launch["confirmed"] or launch["activity"] else screen.paint("unconfirmed", paint.YELLOW)
+        return screen.paint(f"offer: {launch['offer']}", colours.ORANGE)
+    return (
+        ""
+        if launch["confirmed"] or launch["activity"]
+        else screen.paint("unconfirmed", colours.YELLOW)
+    )
 
 
 def launches(screen: Screen, listed: list[Reply]) -> str:
@@ -85,7 +99,11 @@ def launches(screen: Screen, listed: list[Reply]) -> str:
 
 def event_reason(screen: Screen, event: Reply) -> str:
     reason = printable(event["reason"] or "")
-    return reason + screen.dim(f"  ({place(event['cwd'])})") if event["kind"] in ("launch", "skip") else reason
+    return (
+        reason + screen.dim(f"  ({place(event['cwd'])})")
+        if event["kind"] in ("launch", "skip")
+        else reason
+    )
 
 
 def events(screen: Screen, listed: list[Reply]) -> str:
@@ -107,7 +125,11 @@ def events(screen: Screen, listed: list[Reply]) -> str:
 
 def sessions(screen: Screen, listed: list[Reply], total: int, everywhere: bool) -> str:
     if not listed:
-        return "No session." if everywhere else "No session in this directory. For the others, add --all."
+        return (
+            "No session."
+            if everywhere
+            else "No session in this directory. For the others, add --all."
+        )
     rows = [
         [
             printable(session.get("short") or session["id"]),
@@ -120,4 +142,8 @@ def sessions(screen: Screen, listed: list[Reply], total: int, everywhere: bool) 
         for session in listed
     ]
     text = table(screen, ["ID", "CLI", "ACCOUNT", "AGE", "DIRECTORY", "TITLE"], rows)
-    return f"{text}\n{total - len(rows)} older: search by TEXT, or raise --limit." if total > len(rows) else text
+    return (
+        f"{text}\n{total - len(rows)} older: search by TEXT, or raise --limit."
+        if total > len(rows)
+        else text
+    )

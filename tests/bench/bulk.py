@@ -22,7 +22,13 @@ STREAM = ["claude", "-p", "--output-format", "stream-json"]
 
 def sessions(world):
     for number in range(10_000):
-        write_session(world, ["main", "work"][number % 2], world.home / f"project{number // 2 % 50}", number, 500_000)
+        write_session(
+            world,
+            ["main", "work"][number % 2],
+            world.home / f"project{number // 2 % 50}",
+            number,
+            500_000,
+        )
     world.ctl("daemon", "start")
     listing = command(world, "ctl", "sessions", "--all")
     amount("ctl sessions --all, 10,000 sessions, first time", listing(), "ms", 2000)
@@ -33,10 +39,14 @@ def large_transcript(world):
     path = write_session(world, "main", world.project, 0)
     with path.open("ab") as file:
         for _ in range(500):
-            file.write((json.dumps({"type": "attachment", "text": "x" * 970}) + "\n").encode() * 1000)
+            file.write(
+                (json.dumps({"type": "attachment", "text": "x" * 970}) + "\n").encode() * 1000
+            )
     small, following = write_session(world, "main", world.project, 1), {}
     for name, each in ("large", path), ("small", small):
-        launch = Launch(Receipt("0", "claude", "standard", 0, 0, "", "terminal", 1), None, Progress(0), None)
+        launch = Launch(
+            Receipt("0", "claude", "standard", 0, 0, "", "terminal", 1), None, Progress(0), None
+        )
 
         def follow(launch=launch, each=each):
             with each.open("a") as file:
@@ -47,7 +57,9 @@ def large_transcript(world):
 
         following[name] = follow
     took = medians(following, 200)
-    amount("a new line of a 500 MB transcript, to a small one's", took["large"] / took["small"], "x")
+    amount(
+        "a new line of a 500 MB transcript, to a small one's", took["large"] / took["small"], "x"
+    )
     copy = world.dir("claude", "work") / path.relative_to(world.dir("claude", "main"))
 
     def forget():
@@ -56,7 +68,9 @@ def large_transcript(world):
         os.sync()
 
     move = command(world, "ctl", "move", path.stem, "work", before=forget)
-    took = medians({"move": move, "cp": command(world, "cp", path, world.root / "copy", before=forget)}, 5, 1)
+    took = medians(
+        {"move": move, "cp": command(world, "cp", path, world.root / "copy", before=forget)}, 5, 1
+    )
     ratio("ctl move of 500 MB, to cp", took["move"], took["cp"])
     amount("the daemon's memory after it", world.daemons()[0].memory_info().rss / 1e6, "MB")
 
@@ -66,7 +80,11 @@ def line_delay(world):
     world.stand_in(f"#!{sys.executable} -IS\n{code}\n")
     delays = []
     for env in {"TURNOUT_OFF": "1"}, WRAPPED:
-        delays.append(statistics.median(time.time() - float(line) for line in world.start(*STREAM, env=env).stdout))
+        delays.append(
+            statistics.median(
+                time.time() - float(line) for line in world.start(*STREAM, env=env).stdout
+            )
+        )
     amount("a streamed line is delayed by", (delays[1] - delays[0]) * 1000, "ms", 1)
 
 

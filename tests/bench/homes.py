@@ -11,10 +11,15 @@ from controld.protocol import dumps
 from controld.store.history import History
 from tests.rig.terminal import eventually
 
-WINDOWS = {name: {"utilization": 23, "resets_at": "2099-01-01T00:00:00Z"} for name in ("five_hour", "seven_day")}
+WINDOWS = {
+    name: {"utilization": 23, "resets_at": "2099-01-01T00:00:00Z"}
+    for name in ("five_hour", "seven_day")
+}
 CLAUDE_USAGE = {"subscription_type": "max", "rate_limits": WINDOWS | {"limits": []}}
 CLAUDE_REPLY = {"response": {"subtype": "success", "request_id": "1", "response": CLAUDE_USAGE}}
-CODEX_LIMITS = {"rateLimits": {"primary": {"usedPercent": 23, "windowDurationMins": 300, "resetsAt": 4e9}}}
+CODEX_LIMITS = {
+    "rateLimits": {"primary": {"usedPercent": 23, "windowDurationMins": 300, "resetsAt": 4e9}}
+}
 CODEX_RESULT = CODEX_LIMITS | {"account": {"type": "chatgpt"}}
 # It answers turnout's probes and the peers' questions. With HOLD it stays until its input ends.
 STAND_IN = f"""#!/bin/sh
@@ -42,7 +47,9 @@ class Size:
     profile_bytes: int = 0
 
     def __str__(self):
-        return ", ".join(f"{count:,} {what.replace('_', ' ')}" for what, count in vars(self).items() if count)
+        return ", ".join(
+            f"{count:,} {what.replace('_', ' ')}" for what, count in vars(self).items() if count
+        )
 
 
 SIZES = {
@@ -55,10 +62,22 @@ SIZES = {
 
 def write_session(world, account, cwd, number, length=0):
     """A Claude transcript. What lies between its first and last lines is a hole, which takes no room on disk."""
-    folder = world.dir("claude", account) / "projects" / "".join(c if c.isalnum() else "-" for c in str(cwd))
+    folder = (
+        world.dir("claude", account)
+        / "projects"
+        / "".join(c if c.isalnum() else "-" for c in str(cwd))
+    )
     folder.mkdir(parents=True, exist_ok=True)
-    prompt = {"type": "user", "cwd": str(cwd), "entrypoint": "cli", "message": {"content": f"task {number}"}}
-    answer = {"type": "assistant", "message": {"content": [{"type": "text", "text": "word " * 200}]}}
+    prompt = {
+        "type": "user",
+        "cwd": str(cwd),
+        "entrypoint": "cli",
+        "message": {"content": f"task {number}"},
+    }
+    answer = {
+        "type": "assistant",
+        "message": {"content": [{"type": "text", "text": "word " * 200}]},
+    }
     with (path := folder / f"{uuid.uuid4()}.jsonl").open("w") as file:
         file.write(json.dumps(prompt) + "\n")
         if length:
@@ -72,8 +91,17 @@ def write_rollout(world, account, cwd, number):
     session, began = str(uuid.uuid4()), time.gmtime(time.time() - number // 10 % 3650 * 86400)
     folder = world.dir("codex", account) / time.strftime("sessions/%Y/%m/%d", began)
     folder.mkdir(parents=True, exist_ok=True)
-    about = {"id": session, "cwd": str(cwd), "source": "cli", "base_instructions": {"text": "word " * 3000}}
-    prompt = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": f"task {number}"}]}
+    about = {
+        "id": session,
+        "cwd": str(cwd),
+        "source": "cli",
+        "base_instructions": {"text": "word " * 3000},
+    }
+    prompt = {
+        "type": "message",
+        "role": "user",
+        "content": [{"type": "input_text", "text": f"task {number}"}],
+    }
     lines = {"type": "session_meta", "payload": about}, {"type": "response_item", "payload": prompt}
     path = folder / f"rollout-{time.strftime('%Y-%m-%dT%H-%M-%S', began)}-{session}.jsonl"
     path.write_text("".join(json.dumps(line) + "\n" for line in lines))
@@ -90,38 +118,66 @@ def furnish(world, size):
     folders = [world.home / "src" / f"project{number}" for number in range(size.bindings - 2)]
     for folder in *folders, world.home / "pooled":
         folder.mkdir(parents=True)
-    lines = [f'"{folder}" = {{ claude = "{names[number % len(names)]}" }}' for number, folder in enumerate(folders)]
+    lines = [
+        f'"{folder}" = {{ claude = "{names[number % len(names)]}" }}'
+        for number, folder in enumerate(folders)
+    ]
     lines += ['"~/project" = { claude = "work" }', '"~/pooled" = { claude = "spare" }']
     with world.config.open("a") as config:
         config.write(
-            "\n".join(["[bindings]", *lines, "[pools.team]", f"claude = {[*names[1:], 'main']}", 'mode = "auto"\n'])
+            "\n".join(
+                [
+                    "[bindings]",
+                    *lines,
+                    "[pools.team]",
+                    f"claude = {[*names[1:], 'main']}",
+                    'mode = "auto"\n',
+                ]
+            )
         )
     for name in names if size.profile_bytes else []:
         profile = json.loads((path := world.dir("claude", name) / ".claude.json").read_text())
         project = {"hasTrustDialogAccepted": True, "history": [{"display": "word " * 40}] * 50}
-        profile["projects"] |= {f"/src/{number}": project for number in range(size.profile_bytes // 10_900)}
+        profile["projects"] |= {
+            f"/src/{number}": project for number in range(size.profile_bytes // 10_900)
+        }
         path.write_text(json.dumps(profile))
     places = [world.project, world.home / "pooled", *folders]
     for number in range(size.sessions // 4):
-        write_rollout(world, ["main", "work"][number % 2], places[number // 2 % len(places)], number)
+        write_rollout(
+            world, ["main", "work"][number % 2], places[number // 2 % len(places)], number
+        )
     for number in range(size.sessions - size.sessions // 4):
-        write_session(world, names[number % len(names)], places[number // len(names) % len(places)], number)
+        write_session(
+            world, names[number % len(names)], places[number // len(names) % len(places)], number
+        )
     history, now = History(str(world.state)), time.time()
     events = (
         Event(now - number * 5, "launch", "0123456789", "claude", "work", None, "default", "/src")
         for number in range(size.events)
     )
-    history.run_many("INSERT INTO events VALUES (?, NULL, ?)", ((event.at, dumps(event)) for event in events))
+    history.run_many(
+        "INSERT INTO events VALUES (?, NULL, ?)", ((event.at, dumps(event)) for event in events)
+    )
     history.db.close()
     world.ctl("usage", "--refresh")
     held = [
-        world.start("claude", env={"HOLD": "1"}, stdin=subprocess.PIPE, stdout=None, stderr=None).stdin
+        world.start(
+            "claude", env={"HOLD": "1"}, stdin=subprocess.PIPE, stdout=None, stderr=None
+        ).stdin
         for _ in range(size.launches)
     ]
-    eventually(lambda: sum(launch["confirmed"] for launch in world.launches()) == size.launches, 120)
+    eventually(
+        lambda: sum(launch["confirmed"] for launch in world.launches()) == size.launches, 120
+    )
     (records := world.dir("claude", "work") / "sessions").mkdir()
     for launch in world.launches():  # Each holds a session, as an idle Claude does.
-        record = {"sessionId": write_session(world, "work", world.project, 0).stem, "status": "idle"}
-        (records / f"{launch['pid']}.json").write_text(json.dumps(record | {"startedAt": time.time() * 1000}))
+        record = {
+            "sessionId": write_session(world, "work", world.project, 0).stem,
+            "status": "idle",
+        }
+        (records / f"{launch['pid']}.json").write_text(
+            json.dumps(record | {"startedAt": time.time() * 1000})
+        )
     time.sleep(2)
     return held

@@ -13,8 +13,18 @@ import psutil
 from .homes import SIZES, furnish
 from .timing import FLOOR, amount, call, command, fresh_world, in_turns, medians, ratio
 
-REPORTS = {"list": 6, "ps": 6, "which": 6, "usage": 6, "": None, "sessions": None, "sessions --all": None}
-REPORTS |= dict.fromkeys(["history", "statusline", "daemon status", "bind", "pool", "bind work", "sync --dry-run"])
+REPORTS = {
+    "list": 6,
+    "ps": 6,
+    "which": 6,
+    "usage": 6,
+    "": None,
+    "sessions": None,
+    "sessions --all": None,
+}
+REPORTS |= dict.fromkeys(
+    ["history", "statusline", "daemon status", "bind", "pool", "bind work", "sync --dry-run"]
+)
 REPORTS |= dict.fromkeys(["history --since 1d --json", "run work claude -p", "completion --names"])
 
 
@@ -43,14 +53,26 @@ def launches(world):
     floor, direct = (statistics.median(samples.pop(name)) for name in ("floor", "direct"))
     amount("python -IS -c pass", floor, "ms")
     for name, times in samples.items():
-        ratio(f"{name} adds", statistics.median(times) - direct, floor, 1.6 if "wrapped" in name else 1.2)
+        ratio(
+            f"{name} adds",
+            statistics.median(times) - direct,
+            floor,
+            1.6 if "wrapped" in name else 1.2,
+        )
     times = samples["launch"]
-    ratio("launch, 99th percentile to median", times[len(times) * 99 // 100], statistics.median(times), 2)
+    ratio(
+        "launch, 99th percentile to median",
+        times[len(times) * 99 // 100],
+        statistics.median(times),
+        2,
+    )
 
 
 def resumes(world):
     """Launches that must look for a session first."""
-    if not (found := {row["provider"]: row["id"] for row in world.json("sessions")["sessions"]}).get("codex"):
+    if not (
+        found := {row["provider"]: row["id"] for row in world.json("sessions")["sessions"]}
+    ).get("codex"):
         return
     calls = {
         "claude --continue": ["claude", "--continue"],
@@ -59,21 +81,31 @@ def resumes(world):
         "codex resume ID": ["codex", "resume", found["codex"]],
     }
     cases = {name: command(world, *argv) for name, argv in calls.items()}
-    took = medians(cases | {"floor": command(world, *FLOOR), "direct": command(world, world.bin / "claude")}, 15)
+    took = medians(
+        cases | {"floor": command(world, *FLOOR), "direct": command(world, world.bin / "claude")},
+        15,
+    )
     for name in calls:
         ratio(f"{name} adds", took[name] - took["direct"], took["floor"])
 
 
 def reports(world):
     (status := world.root / "status").write_text("{}")
-    (account := world.root / "account").write_text(json.dumps({"hook_event_name": "UserPromptExpansion"}))
-    hook, inside = world.shims.parent / "claude-hook", {"CLAUDE_CONFIG_DIR": world.dir("claude", "work")}
+    (account := world.root / "account").write_text(
+        json.dumps({"hook_event_name": "UserPromptExpansion"})
+    )
+    hook, inside = (
+        world.shims.parent / "claude-hook",
+        {"CLAUDE_CONFIG_DIR": world.dir("claude", "work")},
+    )
     cases = {f"ctl {name}": command(world, "ctl", *name.split()) for name in REPORTS}
     cases["status line"] = command(world, hook, env=inside, stdin=status)
     cases["/account"] = command(world, hook, env=inside, stdin=account)
     took = medians(cases | {"floor": command(world, *FLOOR)}, 15)
     for name in cases:
-        ratio(name, took[name], took["floor"], 2 if name == "status line" else REPORTS.get(name[4:]))
+        ratio(
+            name, took[name], took["floor"], 2 if name == "status line" else REPORTS.get(name[4:])
+        )
     sockets = {
         "which": call(world, op="which", provider="claude"),
         "ps": call(world, op="ps"),
@@ -81,7 +113,9 @@ def reports(world):
     }
     for name, value in medians(sockets, 30).items():
         amount(f"socket: {name}", value, "ms")
-    amount("the daemon's resident memory after those", world.daemons()[0].memory_info().rss / 1e6, "MB")
+    amount(
+        "the daemon's resident memory after those", world.daemons()[0].memory_info().rss / 1e6, "MB"
+    )
 
 
 def resources(world, launches):

@@ -20,7 +20,11 @@ PEERS = {
         "codex exec",
         "codex-switch list",
     ),
-    "cswap": (f"{TOKEN.format('work')}; {TOKEN.format('spare')}", "cswap run 1 -- -p", "cswap list"),
+    "cswap": (
+        f"{TOKEN.format('work')}; {TOKEN.format('spare')}",
+        "cswap run 1 -- -p",
+        "cswap list",
+    ),
     "ccs": ("ccs auth create work; ccs auth create spare", "ccs work -p", "ccs auth list"),
 }
 
@@ -30,7 +34,9 @@ def run():
     for name, (setup, launch, listing) in PEERS.items():
         with fresh_world() as ours, fresh_world() as theirs:
             ours.enable("work").stand_in(STAND_IN).ctl("bind", "work", theirs.project)
-            theirs.stand_in(STAND_IN.replace("*) [", "*) echo 77 remaining; ["))  # codex-switch reads that.
+            theirs.stand_in(
+                STAND_IN.replace("*) [", "*) echo 77 remaining; [")
+            )  # codex-switch reads that.
             path = f"{theirs.env['PATH']}:{INSTALLED}/bin:{INSTALLED}/node_modules/.bin"
             if theirs.run("sh", "-c", f"command -v {name}", env={"PATH": path}).returncode:
                 print(f"  {name} is not installed")
@@ -46,4 +52,8 @@ def run():
             }
             took = medians(cases, 20)
             for what in "launch", "list":
-                ratio(f"{name} {what}, to turnout's {took[f'our {what}']:.1f} ms", took[what], took[f"our {what}"])
+                ratio(
+                    f"{name} {what}, to turnout's {took[f'our {what}']:.1f} ms",
+                    took[what],
+                    took[f"our {what}"],
+                )

@@ -11,7 +11,7 @@ import time
 
 import psutil
 
-from controld.words import epoch
+from controld.text import epoch
 from tests.rig.terminal import eventually
 from tests.rig.world import HEADLESS, PROVIDERS, VARIABLE
 
@@ -57,7 +57,9 @@ def noticing(provider):
 
 def until_taken_up(mock):
     refused = eventually(lambda: next((turn for turn in mock.turns if turn.status == 429), None))
-    deadline = time.monotonic() + 1.4  # Later, and Codex has dropped the prompt: that is no sample of either side.
+    deadline = (
+        time.monotonic() + 1.4
+    )  # Later, and Codex has dropped the prompt: that is no sample of either side.
     while time.monotonic() < deadline + 2 * (mock.hosts[0] == "anthropic.com"):
         if taken := next((turn for turn in mock.turns if turn.account == "work"), None):
             return (taken.at - refused.at) * 1000
@@ -91,7 +93,11 @@ def switch(provider, by_hand):
             copy = world.dir(provider, "work") / transcript.relative_to(world.dir(provider, "main"))
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(transcript, copy)
-            resume = ["--resume" if provider == "claude" else "resume", transcript.stem[-36:], "Continue."]
+            resume = [
+                "--resume" if provider == "claude" else "resume",
+                transcript.stem[-36:],
+                "Continue.",
+            ]
             world.terminal(
                 str(world.bin / provider),
                 *ALONE[provider],
@@ -114,10 +120,19 @@ def failover(provider, by_hand):
         took = time.perf_counter() - began
         if by_hand:
             (transcript,) = set(world.transcripts(provider, "main")) - set(before)
-            shutil.copy(transcript, world.dir(provider, "work") / transcript.relative_to(world.dir(provider, "main")))
-            resume = ["--resume" if provider == "claude" else "resume", transcript.stem[-36:], "Continue."]
+            shutil.copy(
+                transcript,
+                world.dir(provider, "work") / transcript.relative_to(world.dir(provider, "main")),
+            )
+            resume = [
+                "--resume" if provider == "claude" else "resume",
+                transcript.stem[-36:],
+                "Continue.",
+            ]
             began = time.perf_counter()
-            done = world.run(*direct, *resume, env={VARIABLE[provider]: world.dir(provider, "work")})
+            done = world.run(
+                *direct, *resume, env={VARIABLE[provider]: world.dir(provider, "work")}
+            )
             took += time.perf_counter() - began
         assert done.stdout == "answered by work\n", done
         return took * 1000
@@ -132,7 +147,12 @@ def against_hand(name, measure, provider, bound):
 def doctor():
     with fresh_world() as world:
         world.enable("a", "b", "c", "d").ctl("enable")
-        amount("ctl doctor, 10 accounts", medians({"": command(world, "ctl", "doctor")}, 5)[""], "ms", 1000)
+        amount(
+            "ctl doctor, 10 accounts",
+            medians({"": command(world, "ctl", "doctor")}, 5)[""],
+            "ms",
+            1000,
+        )
 
 
 def while_probing():
@@ -140,10 +160,20 @@ def while_probing():
         world.enable("work", "spare").ctl("pool", "team", "main", "work", "spare")
         (world.bin / "claude").unlink()
         (world.bin / "claude").symlink_to(shutil.which("true"))
-        world.start("sh", "-c", "while ctl usage codex:work --refresh; do :; done", stdout=subprocess.DEVNULL)
+        world.start(
+            "sh",
+            "-c",
+            "while ctl usage codex:work --refresh; do :; done",
+            stdout=subprocess.DEVNULL,
+        )
         programs = {"floor": FLOOR, "direct": [world.bin / "claude"], "shim": ["claude", "-p"]}
         took = medians({name: command(world, *argv) for name, argv in programs.items()}, 1000)
-        ratio("launch in a pool adds, with Codex probes running", took["shim"] - took["direct"], took["floor"], 1.2)
+        ratio(
+            "launch in a pool adds, with Codex probes running",
+            took["shim"] - took["direct"],
+            took["floor"],
+            1.2,
+        )
 
 
 def run():
@@ -153,7 +183,10 @@ def run():
     for provider in PROVIDERS:
         confirmation(provider)
         amount(
-            f"{provider}: a limit is known after", statistics.median(noticing(provider) for _ in range(3)), "ms", 250
+            f"{provider}: a limit is known after",
+            statistics.median(noticing(provider) for _ in range(3)),
+            "ms",
+            250,
         )
         against_hand("switch", switch, provider, 1.25)
         against_hand("failover", failover, provider, 1.15)

@@ -30,13 +30,17 @@ def command(world, *argv, env=None, stdin=os.devnull, before=None, terminal=Fals
     program = shutil.which(argv[0], path=env["PATH"])
     streams = [(os.POSIX_SPAWN_OPEN, 0, str(stdin), os.O_RDONLY | os.O_NOCTTY, 0)]
     output = str(stdin) if terminal else os.devnull
-    streams += [(os.POSIX_SPAWN_OPEN, number, output, os.O_WRONLY | os.O_NOCTTY, 0) for number in (1, 2)]
+    streams += [
+        (os.POSIX_SPAWN_OPEN, number, output, os.O_WRONLY | os.O_NOCTTY, 0) for number in (1, 2)
+    ]
 
     def run():
         if before:
             before()
         began = time.perf_counter()
-        _, status = os.waitpid(os.posix_spawn(program, list(map(str, argv)), env, file_actions=streams), 0)
+        _, status = os.waitpid(
+            os.posix_spawn(program, list(map(str, argv)), env, file_actions=streams), 0
+        )
         assert status == 0, world.run(*argv, env=env)
         return (time.perf_counter() - began) * 1000
 
@@ -54,7 +58,10 @@ def call(world, **request):
         assert "error" not in json.loads(reply), reply
         return took
 
-    line = json.dumps({"cwd": str(world.project), "env": world.environment()} | request).encode() + b"\n"
+    line = (
+        json.dumps({"cwd": str(world.project), "env": world.environment()} | request).encode()
+        + b"\n"
+    )
     return run
 
 
@@ -67,7 +74,9 @@ def in_turns(cases, rounds, warm_up=2):
 
 
 def medians(cases, rounds, warm_up=2):
-    return {name: statistics.median(times) for name, times in in_turns(cases, rounds, warm_up).items()}
+    return {
+        name: statistics.median(times) for name, times in in_turns(cases, rounds, warm_up).items()
+    }
 
 
 def row(name, figure, value=None, bound=None):

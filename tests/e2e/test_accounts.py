@@ -10,7 +10,9 @@ from tests.rig.world import HEADLESS, VARIABLE
 
 
 def listed(world, provider):
-    return {row["name"]: row for row in world.json("list")["accounts"] if row["provider"] == provider}
+    return {
+        row["name"]: row for row in world.json("list")["accounts"] if row["provider"] == provider
+    }
 
 
 def test_existing_dirs_are_found_and_named(bare):
@@ -24,11 +26,22 @@ def test_existing_dirs_are_found_and_named(bare):
     claude.sign_in(bare.home / ".claude-sandbox/.claude", "boxed")
     (bare.home / ".claude-theirs").symlink_to(bare.root / "other/.claude")
     assert "ctl add codex backup" in bare.ctl("enable", "--no-modify-path")
-    assert list(listed(bare, "claude")) == ["main", "acme"] and list(listed(bare, "codex")) == ["main", "backup"]
+    assert list(listed(bare, "claude")) == ["main", "acme"] and list(listed(bare, "codex")) == [
+        "main",
+        "backup",
+    ]
     acme = listed(bare, "claude")["acme"]
-    assert (acme["email"], acme["organization"], acme["signed_in"]) == ("acme@example.test", "acme org", True)
+    assert (acme["email"], acme["organization"], acme["signed_in"]) == (
+        "acme@example.test",
+        "acme org",
+        True,
+    )
     bare.ctl("usage", "--refresh")
-    assert listed(bare, "codex")["backup"]["email"] is None and not codex.requests and not claude.requests
+    assert (
+        listed(bare, "codex")["backup"]["email"] is None
+        and not codex.requests
+        and not claude.requests
+    )
     bare.ctl("add", "codex", "backup")
     backup = listed(bare, "codex")["backup"]
     assert (backup["email"], backup["plan"]) == ("old@example.test", "plus")
@@ -89,20 +102,34 @@ def test_remove_says_what_uses_an_account_and_is_remembered(fake):
     process = fake.start("claude", env={"DO": "sleep", "TURNOUT_ACCOUNT": "work"})
     launch = fake.launch()
     refusal = fake.ctl("remove", "work", status=1)
-    assert all(part in refusal for part in ("the default", "the binding of", "pool team", launch["id"]))
+    assert all(
+        part in refusal for part in ("the default", "the binding of", "pool team", launch["id"])
+    )
     process.kill()
     process.wait()
-    for command in ["default", "--unset"], ["unbind"], ["pool", "team", "--delete"], ["remove", "work"]:
+    for command in (
+        ["default", "--unset"],
+        ["unbind"],
+        ["pool", "team", "--delete"],
+        ["remove", "work"],
+    ):
         fake.ctl(*command)
     fake.ctl("daemon", "stop")
-    assert "work" not in listed(fake, "claude") and (fake.dir("claude", "work") / ".credentials.json").exists()
+    assert (
+        "work" not in listed(fake, "claude")
+        and (fake.dir("claude", "work") / ".credentials.json").exists()
+    )
     assert "cannot be removed" in fake.ctl("remove", "main", status=1)
     fake.ctl("add", "claude", "work", "--no-login")
     assert "work" in listed(fake, "claude") and "work" not in listed(fake, "codex")
 
 
 def test_rename_changes_only_the_name_and_carries_every_reference(fake):
-    for command in ["default", "work", "--strict"], ["bind", "work"], ["pool", "team", "work", "spare"]:
+    for command in (
+        ["default", "work", "--strict"],
+        ["bind", "work"],
+        ["pool", "team", "work", "spare"],
+    ):
         fake.ctl(*command)
     fake.ctl("sync", "spare", "--share", "setup", "--from", "work")
     before = listed(fake, "codex")["work"]
@@ -110,7 +137,10 @@ def test_rename_changes_only_the_name_and_carries_every_reference(fake):
     fake.ctl("rename", "work", new := 'Kunde "Ö" $HOME')
     assert listed(fake, "codex")[new] == before | {"name": new}
     assert fake.given("codex") == "work" and fake.json("which", "codex")["account"] == new
-    assert fake.config.read_text().startswith("# My own note.") and '"work"' not in fake.config.read_text()
+    assert (
+        fake.config.read_text().startswith("# My own note.")
+        and '"work"' not in fake.config.read_text()
+    )
     assert "is taken" in fake.ctl("rename", "spare", new.upper(), status=1)
     assert "cannot be a name" in fake.ctl("rename", "spare", "a\x1b[2Jb", status=1)
 
@@ -136,7 +166,9 @@ def test_edits_at_the_same_time_all_hold(fake):
     folders = [fake.home / f"folder-{number}" for number in range(8)]
     for folder in folders:
         folder.mkdir()
-    assert [edit.wait() for edit in [fake.start("ctl", "bind", "work", folder) for folder in folders]] == [0] * 8
+    assert [
+        edit.wait() for edit in [fake.start("ctl", "bind", "work", folder) for folder in folders]
+    ] == [0] * 8
     assert len(fake.json("bind")["bindings"]) == 8
 
 
@@ -156,8 +188,12 @@ def test_doctor_passes_a_sound_home_and_names_each_fault(bare):
     bare.enable("work").ctl("enable")
     assert {check["status"] for check in bare.json("doctor")["checks"]} == {"ok"}
     with (bare.home / ".bashrc").open("a") as rc:
-        rc.write(f"alias claude='KEY=made-up-secret {bare.bin}/claude'\ncodex() {{ command codex; }}\n")
-    (bare.bin / "crontab").write_text("#!/bin/sh\necho '# claude'; echo '0 3 * * * cd x && claude -p hi'\n")
+        rc.write(
+            f"alias claude='KEY=made-up-secret {bare.bin}/claude'\ncodex() {{ command codex; }}\n"
+        )
+    (bare.bin / "crontab").write_text(
+        "#!/bin/sh\necho '# claude'; echo '0 3 * * * cd x && claude -p hi'\n"
+    )
     (bare.bin / "crontab").chmod(0o755)
     (bare.dir("claude", "work") / "skills").symlink_to("nowhere")
     (bare.dir("claude", "work") / ".credentials.json").chmod(0o644)
@@ -180,7 +216,9 @@ def test_doctor_passes_a_sound_home_and_names_each_fault(bare):
 def test_no_turnout_process_opens_a_credential(world):
     """Every command in `ctl --help` must be run here, so that new ones are covered as they come."""
     world.ctl("daemon", "stop")
-    world.mock["claude"].accounts["main"].after_tool = world.mock["codex"].accounts["main"].after_tool = "limit"
+    world.mock["claude"].accounts["main"].after_tool = world.mock["codex"].accounts[
+        "main"
+    ].after_tool = "limit"
     script = """
         ctl enable; ctl env; ctl list; ctl pool team main work --mode auto; ctl default main; ctl bind main; ctl which
         ctl add claude new --no-login --share setup,settings,history; ctl add codex new --no-login --share setup,history
@@ -192,16 +230,35 @@ def test_no_turnout_process_opens_a_credential(world):
         ctl completion bash; ctl remove newer; ctl daemon status; ctl disable
     """
     commands = [
-        line.split()[0] for line in world.ctl("--help").splitlines() if line.startswith("    ") and line[4] != " "
+        line.split()[0]
+        for line in world.ctl("--help").splitlines()
+        if line.startswith("    ") and line[4] != " "
     ]
     assert [command for command in commands if f"ctl {command}" not in script] == []
     trace = world.root / "trace"
     calls = "trace=/^open,/^link,/^symlink,/^rename,execve,/^clone,/fork"
-    world.run("strace", "-f", "--seccomp-bpf", "-s", "300", "-e", calls, "-o", trace, "sh", "-c", script, timeout=200)
+    world.run(
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-s",
+        "300",
+        "-e",
+        calls,
+        "-o",
+        trace,
+        "sh",
+        "-c",
+        script,
+        timeout=200,
+    )
     programs, parents, touched = {}, {}, []
     lines = [line.split(None, 1) for line in trace.read_text(errors="replace").splitlines()]
     for pid, call in lines:
-        if call.removeprefix("<... ").startswith(("clone", "fork", "vfork")) and call.rpartition("= ")[2].isdecimal():
+        if (
+            call.removeprefix("<... ").startswith(("clone", "fork", "vfork"))
+            and call.rpartition("= ")[2].isdecimal()
+        ):
             parents[call.rpartition("= ")[2]] = pid
     for pid, call in lines:
         if call.startswith("execve(") and "ENOENT" not in call:

@@ -69,14 +69,20 @@ def test_a_hundred_launches_from_cold_leave_one_daemon(fake):
     fake.stand_in('#!/bin/sh\necho "$CLAUDE_CONFIG_DIR"\n').ctl("bind", "work")
     fake.ctl("daemon", "stop")
     launches = [fake.start("claude") for _ in range(100)]
-    assert [launch.communicate() for launch in launches] == [(f"{fake.dir('claude', 'work')}\n", "")] * 100
+    assert [launch.communicate() for launch in launches] == [
+        (f"{fake.dir('claude', 'work')}\n", "")
+    ] * 100
     eventually(lambda: len(fake.daemons()) == 1)
     assert len(fake.events("launch")) == 100
 
 
 def test_the_daemon_keeps_nothing_of_its_starter(fake):
     fake.ctl("daemon", "stop")
-    env = {VARIABLE["claude"]: fake.dir("claude", "work"), "ANTHROPIC_API_KEY": "x", "TURNOUT_ACCOUNT": "work"}
+    env = {
+        VARIABLE["claude"]: fake.dir("claude", "work"),
+        "ANTHROPIC_API_KEY": "x",
+        "TURNOUT_ACCOUNT": "work",
+    }
     terminal = fake.terminal("sh", "-c", "exec claude 7>held", env=env)
     assert terminal.wait() == 0
     (started,) = fake.daemons()
@@ -87,7 +93,10 @@ def test_the_daemon_keeps_nothing_of_its_starter(fake):
 
 def test_ps_confirms_the_real_process(world, provider):
     process = world.start(
-        *{"claude": ["claude", "-p"], "codex": ["codex", "exec", "--skip-git-repo-check"]}[provider], "SLOW:30"
+        *{"claude": ["claude", "-p"], "codex": ["codex", "exec", "--skip-git-repo-check"]}[
+            provider
+        ],
+        "SLOW:30",
     )
     launch = world.launch(lambda launch: launch["activity"] == "busy")
     cli = psutil.Process(launch["pid"])
@@ -150,7 +159,9 @@ def test_another_uid_is_refused(fake):
     fake.state.chmod(0o711)
     fake.socket.chmod(0o666)
     code = "import os, socket; os.setuid(65534); s = socket.socket(1); s.connect('controld.sock'); print(s.recv(999))"
-    assert "another user" in subprocess.check_output([sys.executable, "-c", code], cwd=fake.state, text=True)
+    assert "another user" in subprocess.check_output(
+        [sys.executable, "-c", code], cwd=fake.state, text=True
+    )
 
 
 def test_events_stream_across_a_restart(fake):

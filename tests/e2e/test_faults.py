@@ -15,7 +15,9 @@ import pytest
 from tests.e2e.test_switching import idle_on, pool, talk
 from tests.rig.terminal import eventually
 
-as_root = pytest.mark.skipif(os.getuid() != 0 or not shutil.which("unshare"), reason="mounts a file system")
+as_root = pytest.mark.skipif(
+    os.getuid() != 0 or not shutil.which("unshare"), reason="mounts a file system"
+)
 
 
 @contextlib.contextmanager
@@ -35,7 +37,9 @@ def small_disk(folder):
     shutil.copytree(folder, saved := folder.with_name("saved"))
     with mounted(folder, "-t", "tmpfs", "-o", "size=2m,mode=700", "tmpfs"):
         shutil.copytree(saved, folder, dirs_exist_ok=True)
-        yield lambda: subprocess.run(["sh", "-c", "cat /dev/zero > filler"], cwd=folder, capture_output=True)
+        yield lambda: subprocess.run(
+            ["sh", "-c", "cat /dev/zero > filler"], cwd=folder, capture_output=True
+        )
 
 
 @as_root
@@ -46,7 +50,9 @@ def test_a_full_disk_costs_no_launch(fake, daemon):
     with small_disk(fake.state) as fill:
         fake.ctl("daemon", daemon)
         fill()
-        assert fake.given("claude") == fake.given("claude", "-p", env={"TURNOUT_WAIT": "1s"}) == "work"
+        assert (
+            fake.given("claude") == fake.given("claude", "-p", env={"TURNOUT_WAIT": "1s"}) == "work"
+        )
         fake.start("claude", env={"DO": "sleep"})
         assert fake.launch()["account"] == "work"
 
@@ -100,7 +106,9 @@ def test_a_deleted_socket_or_state_dir(fake, what):
     assert fake.given("claude") == "work"
     eventually(lambda: old not in [daemon.pid for daemon in fake.daemons()])
     assert (
-        fake.given("claude") == "work" and fake.json("daemon", "status")["running"] and len(fake.events("launch")) == 2
+        fake.given("claude") == "work"
+        and fake.json("daemon", "status")["running"]
+        and len(fake.events("launch")) == 2
     )
 
 
@@ -125,17 +133,23 @@ def test_a_damaged_history_is_set_aside(fake, offset):
 @pytest.mark.parametrize("store", ["config", "history", "accounts"])
 def test_a_store_from_a_newer_version_is_refused_and_left_untouched(fake, store):
     fake.ctl("daemon", "stop")
-    path = {"config": fake.config, "history": fake.state / "history.sqlite", "accounts": fake.state / "accounts.json"}[
-        store
-    ]
+    path = {
+        "config": fake.config,
+        "history": fake.state / "history.sqlite",
+        "accounts": fake.state / "accounts.json",
+    }[store]
     if store == "history":
         with contextlib.closing(sqlite3.connect(path)) as db:
             db.execute("PRAGMA user_version = 2")
     else:
         path.write_text("version = 2\nnew = 1\n" if store == "config" else '{"version": 2}')
     before = path.read_bytes()
-    assert "Upgrade" in fake.refusal("claude") and "Upgrade" in fake.ctl("which", "claude", status=1)
-    assert fake.run("claude", env={"TURNOUT_OFF": "1"}).returncode == 0 and path.read_bytes() == before
+    assert "Upgrade" in fake.refusal("claude") and "Upgrade" in fake.ctl(
+        "which", "claude", status=1
+    )
+    assert (
+        fake.run("claude", env={"TURNOUT_OFF": "1"}).returncode == 0 and path.read_bytes() == before
+    )
 
 
 SHIFTED_DAEMON = """
@@ -156,7 +170,10 @@ def test_a_clock_jump_loses_no_launch_and_no_history(fake, jump):
     before = fake.launch()
     clock.write_text(jump)
     time.sleep(6)
-    assert fake.launch()["id"] == before["id"] and fake.given("claude", env={"TURNOUT_ACCOUNT": "work"}) == "work"
+    assert (
+        fake.launch()["id"] == before["id"]
+        and fake.given("claude", env={"TURNOUT_ACCOUNT": "work"}) == "work"
+    )
     events = fake.events("launch")
     assert daemon.poll() is None and len(events) == 2 and events[0]["at"][:4] != events[1]["at"][:4]
 
@@ -202,7 +219,10 @@ def test_a_daemon_that_is_killed_during_a_switch(world, provider, session, step)
             }[step]()
             asking = world.start("ctl", "switch", "work")
             eventually(
-                lambda: not psutil.pid_exists(launch["pid"]) or psutil.Process(launch["pid"]).status() == "zombie"
+                lambda: (
+                    not psutil.pid_exists(launch["pid"])
+                    or psutil.Process(launch["pid"]).status() == "zombie"
+                )
             )
             time.sleep(0.5)
             asking.kill()
@@ -228,7 +248,10 @@ def test_a_full_disk_during_a_switch(world, provider, session, disk):
 
 def test_a_successor_that_does_not_start(world, provider, session):
     before_the_cli(world, provider, 'case "$CLAUDE_CONFIG_DIR$CODEX_HOME" in *-work) exit 3;; esac')
-    assert "back on main" in (refusal := world.ctl("switch", "work", status=1)) and "status 3" in refusal
+    assert (
+        "back on main" in (refusal := world.ctl("switch", "work", status=1))
+        and "status 3" in refusal
+    )
     whole_and_running_on(world, session, provider, "main")
 
 

@@ -28,7 +28,10 @@ def foreign_shim(world, how):
 def test_another_tools_shim_is_passed_once_and_the_account_holds(fake, how):
     env = {"PATH": foreign_shim(fake, how), "TURNOUT_ACCOUNT": "work"}
     seen = fake.report("claude", "x", env=env)
-    assert (seen["args"], seen["env"]["CLAUDE_CONFIG_DIR"]) == (["--added", "x"], str(fake.dir("claude", "work")))
+    assert (seen["args"], seen["env"]["CLAUDE_CONFIG_DIR"]) == (
+        ["--added", "x"],
+        str(fake.dir("claude", "work")),
+    )
     assert (fake.home / "passes").read_text() == "passed\n" and len(fake.events("launch")) == 1
     assert fake.report("claude", "x", env=env | {"TURNOUT_OFF": "1"})["args"] == ["--added", "x"]
 
@@ -47,9 +50,9 @@ def test_copies_and_links_of_our_own_shim_are_skipped(fake):
         (fake.root / folder).mkdir()
     shutil.copy(fake.shims / "claude", fake.root / "copy")
     (fake.root / "link/claude").symlink_to(fake.shims / "claude")
-    assert fake.report("claude", "x", env={"PATH": f"{fake.root}/link:{fake.root}/copy:{fake.env['PATH']}"})[
-        "args"
-    ] == ["x"]
+    assert fake.report(
+        "claude", "x", env={"PATH": f"{fake.root}/link:{fake.root}/copy:{fake.env['PATH']}"}
+    )["args"] == ["x"]
 
 
 def test_the_real_cli_may_start_itself_with_another_version_further_on(world):
@@ -57,14 +60,20 @@ def test_the_real_cli_may_start_itself_with_another_version_further_on(world):
     (older / "claude").write_text("#!/bin/sh\necho older\n")
     (older / "claude").chmod(0o755)
     world.ask(
-        "claude", "RUN:claude --version > seen", "--allowedTools", "Bash", env={"PATH": f"{world.env['PATH']}:{older}"}
+        "claude",
+        "RUN:claude --version > seen",
+        "--allowedTools",
+        "Bash",
+        env={"PATH": f"{world.env['PATH']}:{older}"},
     )
     assert "Claude Code" in (world.project / "seen").read_text()
 
 
 def test_a_self_update_is_followed_at_once(fake):
     for version in "1", "2":
-        (binary := fake.root / version).write_text(f"echo version {version}\n")  # No #! line, as a shell allows.
+        (binary := fake.root / version).write_text(
+            f"echo version {version}\n"
+        )  # No #! line, as a shell allows.
         binary.chmod(0o755)
         (fake.bin / "claude").unlink()
         (fake.bin / "claude").symlink_to(binary)
@@ -76,13 +85,18 @@ def test_crons_bare_environment_finds_the_cli_and_its_node(world, provider, daem
     world.ctl("bind", "work")
     world.ctl("daemon", daemon)
     cron = dict.fromkeys(world.env) | world.proxy.env | {"HOME": world.home, "PATH": "/nowhere"}
-    assert world.run(world.shims / provider, *HEADLESS[provider][1:], "hi", env=cron).returncode == 0
+    assert (
+        world.run(world.shims / provider, *HEADLESS[provider][1:], "hi", env=cron).returncode == 0
+    )
     assert world.mock[provider].turns[-1].account == "work"
 
 
 def test_each_refusal_is_one_line_with_cause_and_remedy(fake):
     line = fake.refusal("claude", env={"TURNOUT_ACCOUNT": "wrok"})
-    assert line == 'turnout: no Claude account "wrok" (named by TURNOUT_ACCOUNT). Accounts: main, work, spare.\n'
+    assert (
+        line
+        == 'turnout: no Claude account "wrok" (named by TURNOUT_ACCOUNT). Accounts: main, work, spare.\n'
+    )
     assert "no length of time" in fake.refusal("claude", "-p", env={"TURNOUT_WAIT": "soon"})
     assert "TURNOUT_MODE" in fake.refusal("claude", "-p", env={"TURNOUT_MODE": "always"})
     shutil.rmtree(fake.dir("claude", "work"))
@@ -109,4 +123,7 @@ def test_the_editor_launcher_runs_the_binary_that_it_is_given(world):
     bundled = world.root / "extension/claude"
     bundled.parent.mkdir()
     (world.bin / "claude").rename(bundled)
-    assert world.run(world.shims.parent / "claude-editor", bundled, "-p", "hi").stdout == "answered by work\n"
+    assert (
+        world.run(world.shims.parent / "claude-editor", bundled, "-p", "hi").stdout
+        == "answered by work\n"
+    )

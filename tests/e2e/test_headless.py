@@ -48,10 +48,19 @@ def effects(world):
 @pytest.mark.parametrize(("provider", "flags"), FORMATS)
 def test_a_job_that_meets_a_limit_finishes_as_one_run(pooled, provider, flags, stdin):
     limit(pooled, provider, "main", after_tool=True)
-    done = pooled.ask(provider, *MAY_WRITE[provider], *flags, *[JOB] * (not stdin), input=JOB if stdin else None)
-    assert (done.returncode, effects(pooled), accounts(pooled, provider)) == (0, 1, ["main", "main", "work"])
+    done = pooled.ask(
+        provider, *MAY_WRITE[provider], *flags, *[JOB] * (not stdin), input=JOB if stdin else None
+    )
+    assert (done.returncode, effects(pooled), accounts(pooled, provider)) == (
+        0,
+        1,
+        ["main", "main", "work"],
+    )
     assert JOB in str(pooled.mock[provider].turns[-1].body) and "hit your" not in done.stdout
-    assert done.stderr.count("turnout: ") == 1 and "turnout: resuming on work: main is spent until" in done.stderr
+    assert (
+        done.stderr.count("turnout: ") == 1
+        and "turnout: resuming on work: main is spent until" in done.stderr
+    )
     if not flags:
         assert done.stdout == "answered by work\n"
     elif "json" in flags:
@@ -59,9 +68,18 @@ def test_a_job_that_meets_a_limit_finishes_as_one_run(pooled, provider, flags, s
         result = document[-1] if "--verbose" in flags else document
         assert (result["result"], result["is_error"]) == ("answered by work", False)
     else:
-        kinds = [event.get("subtype") or event["type"] for event in map(json.loads, done.stdout.splitlines())]
-        once = ["init", "success"] if provider == "claude" else ["thread.started", "turn.started", "turn.completed"]
-        assert [kind for kind in kinds if kind in (*once, "error", "turn.failed")] == once and kinds[-1] == once[-1]
+        kinds = [
+            event.get("subtype") or event["type"]
+            for event in map(json.loads, done.stdout.splitlines())
+        ]
+        once = (
+            ["init", "success"]
+            if provider == "claude"
+            else ["thread.started", "turn.started", "turn.completed"]
+        )
+        assert [
+            kind for kind in kinds if kind in (*once, "error", "turn.failed")
+        ] == once and kinds[-1] == once[-1]
     kinds = [(event["kind"], event["account"]) for event in pooled.events()]
     assert kinds == [("launch", "main"), ("limit", "main"), ("switch", "main"), ("end", "work")]
 
@@ -76,17 +94,35 @@ def test_a_job_in_a_terminal_finishes_too(pooled, provider):
 
 def test_claudes_restrictions_hold_and_only_the_rest_of_its_budget(pooled):
     limit(pooled, "claude", "main", after_tool=True)
-    flags = ["--model", "sonnet", "--disallowedTools", "Write", "--max-budget-usd", "1", "--max-turns", "5"]
+    flags = [
+        "--model",
+        "sonnet",
+        "--disallowedTools",
+        "Write",
+        "--max-budget-usd",
+        "1",
+        "--max-turns",
+        "5",
+    ]
     running = pooled.start("claude", "-p", "RUN:true", *flags)
-    pooled.mock["claude"].accounts["work"].mode = "overloaded"  # Its retry keeps the successor there to be seen.
+    pooled.mock["claude"].accounts[
+        "work"
+    ].mode = "overloaded"  # Its retry keeps the successor there to be seen.
     successor = eventually(
-        lambda: next((line for p in pooled.processes() if "--resume" in (line := command_line(p))), None)
+        lambda: next(
+            (line for p in pooled.processes() if "--resume" in (line := command_line(p))), None
+        )
     )
     running.wait()
     first, last = pooled.mock["claude"].turns[0].body, pooled.mock["claude"].turns[-1].body
-    assert first["model"] == last["model"] and "Write" not in [tool["name"] for tool in last["tools"]]
+    assert first["model"] == last["model"] and "Write" not in [
+        tool["name"] for tool in last["tools"]
+    ]
     assert 0.9 < float(successor[successor.index("--max-budget-usd") + 1]) < 1
-    assert successor[successor.index("--max-turns") + 1] == "4" and "--allow-account-switch" in successor
+    assert (
+        successor[successor.index("--max-turns") + 1] == "4"
+        and "--allow-account-switch" in successor
+    )
 
 
 def command_line(process):
@@ -101,7 +137,18 @@ def test_codex_keeps_its_model_sandbox_directory_schema_and_output_file(pooled):
     for name in "main", "work":
         pooled.mock["codex"].accounts[name].models = ("mock-model", "other-model")
     (pooled.home / "schema.json").write_text('{"type": "object", "title": "Quince"}')
-    flags = ["-m", "other-model", "-s", "read-only", "-C", "project", "--output-schema", "schema.json", "-o", "out"]
+    flags = [
+        "-m",
+        "other-model",
+        "-s",
+        "read-only",
+        "-C",
+        "project",
+        "--output-schema",
+        "schema.json",
+        "-o",
+        "out",
+    ]
     assert pooled.ask("codex", *flags, "RUN:true", cwd=pooled.home).returncode == 0
     last = pooled.mock["codex"].turns[-1].body
     assert last["model"] == "other-model" and "Quince" in str(last["text"])
@@ -119,12 +166,19 @@ def test_codex_keeps_its_model_sandbox_directory_schema_and_output_file(pooled):
 @pytest.mark.parametrize(
     ("provider", "mode", "prompt"),
     [
-        *((p, mode, "hi") for p in ("claude", "codex") for mode in ("throttled", "overloaded", "billing")),
+        *(
+            (p, mode, "hi")
+            for p in ("claude", "codex")
+            for mode in ("throttled", "overloaded", "billing")
+        ),
         ("claude", "model_limit", "hi"),
         *(
             (p, "ok", prompt)
             for p in ("claude", "codex")
-            for prompt in ("RUN:false", 'SAY:You\'ve hit your usage limit "api_error":"usage_limit_reached"')
+            for prompt in (
+                "RUN:false",
+                'SAY:You\'ve hit your usage limit "api_error":"usage_limit_reached"',
+            )
         ),
     ],
 )
@@ -133,11 +187,17 @@ def test_nothing_else_is_retried(pooled, provider, mode, prompt):
     flags = ["--json"] if provider == "codex" else ["--output-format", "stream-json", "--verbose"]
     done = pooled.ask(provider, *flags, prompt)
     assert done.returncode == (mode != "ok") and set(accounts(pooled, provider)) == {"main"}
-    assert json.loads(done.stdout.splitlines()[-1])["type"] in ("result", "turn.failed", "turn.completed")
+    assert json.loads(done.stdout.splitlines()[-1])["type"] in (
+        "result",
+        "turn.failed",
+        "turn.completed",
+    )
     assert "turnout" not in done.stderr.replace(str(pooled.root), "")
 
 
-@pytest.mark.parametrize(("provider", "how"), [("claude", "foreign"), ("codex", "foreign"), ("codex", "check")])
+@pytest.mark.parametrize(
+    ("provider", "how"), [("claude", "foreign"), ("codex", "foreign"), ("codex", "check")]
+)
 def test_a_refusal_to_resume_is_final(pooled, provider, how):
     pooled.ctl("pool", "team", "main", "work", "spare")
     limit(pooled, provider, "main", after_tool=True)
@@ -147,9 +207,14 @@ def test_a_refusal_to_resume_is_final(pooled, provider, how):
         pooled.mock[provider].accounts["work"].mode = how
     done = pooled.ask(provider, *MAY_WRITE[provider], JOB)
     assert done.returncode == 1 and "work refused the session, which stays on main" in done.stderr
-    assert "spare" not in accounts(pooled, provider) and accounts(pooled, provider).count("work") <= 1
+    assert (
+        "spare" not in accounts(pooled, provider) and accounts(pooled, provider).count("work") <= 1
+    )
     (session,) = pooled.json("sessions")["sessions"]
-    assert session["account"] == "main" and b"Continue." not in pooled.transcripts(provider, "main")[0].read_bytes()
+    assert (
+        session["account"] == "main"
+        and b"Continue." not in pooled.transcripts(provider, "main")[0].read_bytes()
+    )
     assert not pooled.json("usage", f"{provider}:work")["accounts"][0]["spent"]
     for command in "move", "handoff":
         assert "refuse" in pooled.ctl(command, session["id"], f"{provider}:work", status=1)
@@ -159,8 +224,12 @@ def test_with_no_room_a_run_does_not_start(pooled, provider):
     limit(pooled, provider, "main", reset_in=7200)
     limit(pooled, provider, "work", reset_in=3600)
     pooled.ctl("usage", "--refresh")
-    assert ", when work resets. Nothing was run." in pooled.refusal(*HEADLESS[provider], "hi", status=75)
-    assert "beyond TURNOUT_WAIT" in pooled.refusal(*HEADLESS[provider], "hi", status=75, env={"TURNOUT_WAIT": "45m"})
+    assert ", when work resets. Nothing was run." in pooled.refusal(
+        *HEADLESS[provider], "hi", status=75
+    )
+    assert "beyond TURNOUT_WAIT" in pooled.refusal(
+        *HEADLESS[provider], "hi", status=75, env={"TURNOUT_WAIT": "45m"}
+    )
     assert accounts(pooled, provider) == [] and len(pooled.events("skip")) == 2
 
 
@@ -179,7 +248,9 @@ def test_a_run_that_runs_out_names_the_command_that_resumes_it(pooled, provider)
     assert done.returncode == 75 and accounts(pooled, provider) == ["main", "main", "work"]
     pooled.mock[provider].accounts["work"].mode = "ok"
     pooled.run("git", "init")
-    resumed = pooled.run("sh", "-c", done.stderr.rpartition("then: ")[2], env={"TURNOUT_MODE": "offer"})
+    resumed = pooled.run(
+        "sh", "-c", done.stderr.rpartition("then: ")[2], env={"TURNOUT_MODE": "offer"}
+    )
     assert (resumed.stdout, effects(pooled)) == ("answered by work\n", 1)
 
 
@@ -189,11 +260,17 @@ def test_with_one_account_a_run_waits_for_the_reset(bare, provider, part_way):
     limit(bare, provider, "main", after_tool=part_way, reset_in=7)
     if not part_way:
         bare.ask(provider)
-    running = bare.start(*HEADLESS[provider], *MAY_WRITE[provider], JOB, env={"TURNOUT_WAIT": "90s"})
+    running = bare.start(
+        *HEADLESS[provider], *MAY_WRITE[provider], JOB, env={"TURNOUT_WAIT": "90s"}
+    )
     eventually(lambda: bare.events("wait"))
     assert [launch["activity"] for launch in bare.launches()] == ["waiting"]
     bare.daemons()[0].kill()
-    assert (running.communicate()[0], running.returncode, effects(bare)) == ("answered by main\n", 0, 1)
+    assert (running.communicate()[0], running.returncode, effects(bare)) == (
+        "answered by main\n",
+        0,
+        1,
+    )
 
 
 def test_a_job_never_leaves_its_pool_and_a_named_one_never_moves(world, provider):
@@ -231,7 +308,11 @@ def test_a_run_that_cannot_be_resumed_is_executed_as_it_is(pooled, argv):
 
 
 def leftovers(world):
-    return [line for process in world.processes() if (line := command_line(process)) and "controld.daemon" not in line]
+    return [
+        line
+        for process in world.processes()
+        if (line := command_line(process)) and "controld.daemon" not in line
+    ]
 
 
 @pytest.mark.parametrize("how", ["sigterm", "timeout", "closed pipe"])
@@ -240,7 +321,9 @@ def test_a_wrapped_run_ends_as_a_direct_one(pooled, provider, how):
     statuses = []
     for env in {"TURNOUT_OFF": "1"}, {}:
         before = len(pooled.mock[provider].turns)
-        process = pooled.start(*["timeout", "60"] * (how == "timeout"), *HEADLESS[provider], *flags, "SLOW:2", env=env)
+        process = pooled.start(
+            *["timeout", "60"] * (how == "timeout"), *HEADLESS[provider], *flags, "SLOW:2", env=env
+        )
         eventually(lambda: pooled.mock[provider].turns[before:])  # noqa: B023
         process.stdout.close() if how == "closed pipe" else process.send_signal(
             signal.SIGALRM if how == "timeout" else signal.SIGTERM
@@ -262,13 +345,18 @@ def test_sigterm_ends_a_waiting_run(pooled):
 
 def test_twenty_jobs_that_meet_one_limit_all_finish(pooled, provider):
     wait = "echo done >> effect; while [ ! -e go ]; do sleep 0.5; done"
-    jobs = [pooled.start(*HEADLESS[provider], *MAY_WRITE[provider], f"RUN:{wait}") for _ in range(20)]
+    jobs = [
+        pooled.start(*HEADLESS[provider], *MAY_WRITE[provider], f"RUN:{wait}") for _ in range(20)
+    ]
     eventually(lambda: (pooled.project / "effect").exists() and effects(pooled) == 20, 120)
     limit(pooled, provider, "main")
     (pooled.project / "go").touch()
     results = [(job.communicate()[0], job.returncode) for job in jobs]
     # Codex stops waiting for a slow tool after some seconds, so a job may finish before the limit.
-    assert set(results) <= {("answered by work\n", 0), ("answered by main\n", 0)} and effects(pooled) == 20
+    assert (
+        set(results) <= {("answered by work\n", 0), ("answered by main\n", 0)}
+        and effects(pooled) == 20
+    )
     assert len(pooled.events("switch")) == results.count(("answered by work\n", 0)) > 0
 
 
@@ -277,7 +365,9 @@ def test_large_and_odd_output_passes_whole(pooled, flags):
     code = "open(1, 'wb').write(b'\\xff\\r\\n' + b'x' * 9_000_000 + b'\\n' + b'line\\n' * 100_000 + b'end')"
     pooled.stand_in(f"#!{sys.executable}\n{code}\n")
     direct, wrapped = (
-        subprocess.run([program, "-p", *flags], env=pooled.environment(), capture_output=True).stdout
+        subprocess.run(
+            [program, "-p", *flags], env=pooled.environment(), capture_output=True
+        ).stdout
         for program in (pooled.bin / "claude", "claude")
     )
     assert len(direct) > 9_000_000 and wrapped == direct
@@ -288,4 +378,7 @@ def test_history_says_how_a_run_that_was_not_wrapped_ended(world, provider):
     limit(world, provider, "main")
     world.ask(provider)
     events = world.json("history", "--since", "12h")["events"]
-    assert [event["reason"].split(":")[0] for event in events if event["kind"] == "end"] == ["answered", "failed"]
+    assert [event["reason"].split(":")[0] for event in events if event["kind"] == "end"] == [
+        "answered",
+        "failed",
+    ]

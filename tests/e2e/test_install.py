@@ -28,7 +28,9 @@ def newcomer(bare):
     bare.env["UV_CONFIG_FILE"] = bare.root / "uv.toml"
     (clone := bare.root / "clone").mkdir()
     for name in "pyproject.toml", "README.md", "LICENSE", ".gitignore", "shim", "controld":
-        (shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy)(REPOSITORY / name, clone / name)
+        (shutil.copytree if (REPOSITORY / name).is_dir() else shutil.copy)(
+            REPOSITORY / name, clone / name
+        )
     for provider in PROVIDERS:
         bare.sign_in(provider, "main")
     return bare
@@ -44,17 +46,28 @@ def test_an_installed_turnout_runs_the_main_job(newcomer, installer, source):
             pytest.skip("in a user namespace, pipx trusts no directory")
         (world.bin / "uv").unlink()  # Or pipx would leave the work to it.
     if source == "wheel":
-        subprocess.run([TOOLS / "hatchling", "build", "-t", "wheel"], cwd=clone, check=True, capture_output=True)
+        subprocess.run(
+            [TOOLS / "hatchling", "build", "-t", "wheel"],
+            cwd=clone,
+            check=True,
+            capture_output=True,
+        )
         (package,) = (clone / "dist").iterdir()
     else:
         world.run(
-            "sh", "-ec", "git init; git add .; git -c user.name=x -c user.email=x@example.test commit -m x", cwd=clone
+            "sh",
+            "-ec",
+            "git init; git add .; git -c user.name=x -c user.email=x@example.test commit -m x",
+            cwd=clone,
         )
         package = f"git+file://{clone}"
     done = world.run(*installer, "install", package)
     assert done.returncode == 0, done
     shutil.rmtree(clone)
-    assert sorted(path.name for path in (world.home / ".local/bin").iterdir()) == ["controld", "ctl"]
+    assert sorted(path.name for path in (world.home / ".local/bin").iterdir()) == [
+        "controld",
+        "ctl",
+    ]
     world.enable("work").ctl("bind", "work")
     assert [world.answered_by(provider) for provider in PROVIDERS] == ["work", "work"]
     world.run(*installer, "uninstall", "turnout")
@@ -86,13 +99,20 @@ def test_the_readmes_commands(newcomer, shell):
     """Every `sh` block but the one that runs this suite, typed into the user's shell."""
     blocks = re.findall(r"```sh\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL)
     lines = [
-        line.partition("  #")[0].strip() for block in blocks if "bin/check" not in block for line in block.splitlines()
+        line.partition("  #")[0].strip()
+        for block in blocks
+        if "bin/check" not in block
+        for line in block.splitlines()
     ]
     (newcomer.home / "src/acme").mkdir(parents=True)
     (newcomer.home / ".zshrc").touch()
     env = {"SHELL": shutil.which(shell), "PS1": PROMPT}
     terminal = newcomer.terminal(shell, env=env, cwd=newcomer.root / "clone", size=(400, 200))
-    replies = {r"\[Y/n\] ?$": "n", r"\[y/N\] ?$": "n", r"Paste code here if prompted > ?$": "work#x"}
+    replies = {
+        r"\[Y/n\] ?$": "n",
+        r"\[y/N\] ?$": "n",
+        r"Paste code here if prompted > ?$": "work#x",
+    }
     for number, line in enumerate(lines):
         if shell == "fish":
             line = line.replace('eval "$(ctl env)"', "ctl env | source")
@@ -100,7 +120,12 @@ def test_the_readmes_commands(newcomer, shell):
 
         def finished(number=number):
             if reply := next(
-                (reply for question, reply in replies.items() if re.search(question, terminal.text)), None
+                (
+                    reply
+                    for question, reply in replies.items()
+                    if re.search(question, terminal.text)
+                ),
+                None,
             ):
                 asked = terminal.text
                 terminal.press(f"{reply}\r")
@@ -112,5 +137,7 @@ def test_the_readmes_commands(newcomer, shell):
 
 
 def test_the_demo_runs():
-    done = subprocess.run([sys.executable, "-m", "tests.rig.demo"], cwd=REPOSITORY, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.rig.demo"], cwd=REPOSITORY, capture_output=True, text=True
+    )
     assert done.returncode == 0 and "turnout: switching to spare" in done.stdout, done

@@ -32,7 +32,9 @@ def test_the_cli_sees_what_a_direct_run_sees(fake, daemon):
         options = {"input": "in\udcfe", "pass_fds": [extra.fileno()], "preexec_fn": unusual_state}
         env = {"DO": "read", "ODD": "\udcfe", "a.b": "1"}
         direct = fake.report(fake.bin / "claude", *args, env=env, **options)
-        through = fake.report("claude", *args, env=env | (WRAPPED if daemon == "wrapped" else {}), **options)
+        through = fake.report(
+            "claude", *args, env=env | (WRAPPED if daemon == "wrapped" else {}), **options
+        )
     for name in DOCUMENTED:
         del through["env"][name]
     if daemon == "wrapped":
@@ -50,12 +52,16 @@ def test_the_cli_has_the_pid_that_was_started_and_no_stray_child(fake):
 
 
 @pytest.mark.parametrize(
-    "locale", [{}, {"LC_CTYPE": "C"}, {"LC_CTYPE": "C.UTF-8"}, {"LC_ALL": "C"}, {"LC_CTYPE": "none"}]
+    "locale",
+    [{}, {"LC_CTYPE": "C"}, {"LC_CTYPE": "C.UTF-8"}, {"LC_ALL": "C"}, {"LC_CTYPE": "none"}],
 )
 def test_python_leaves_no_trace_in_the_locale(fake, locale):
     (fake.bin / "claude").unlink()
     (fake.bin / "claude").symlink_to(shutil.which("env"))
-    seen = dict(line.split("=", 1) for line in fake.run("claude", env={"LANG": None} | locale).stdout.splitlines())
+    seen = dict(
+        line.split("=", 1)
+        for line in fake.run("claude", env={"LANG": None} | locale).stdout.splitlines()
+    )
     assert {key: value for key, value in seen.items() if key.startswith("LC_")} == locale
 
 
@@ -68,14 +74,18 @@ def test_the_two_signals_that_python_ignores_are_back_to_default(fake, env):
 
 
 @pytest.mark.parametrize("env", [{}, WRAPPED])
-@pytest.mark.parametrize(("do", "status"), [("exit 1", 1), ("exit 143", 143), ("die 15", -15), ("die 13", -13)])
+@pytest.mark.parametrize(
+    ("do", "status"), [("exit 1", 1), ("exit 143", 143), ("die 15", -15), ("die 13", -13)]
+)
 def test_the_shim_ends_as_the_cli_did(fake, env, do, status):
     assert fake.run("claude", "-p", env=env | {"DO": do}).returncode == status
 
 
 @pytest.mark.parametrize("env", [{}, WRAPPED])
 def test_a_signal_reaches_the_cli_once_and_the_shim_ends_after_it(fake, env):
-    process = fake.start("claude", "-p", "--output-format", "stream-json", env=env | {"DO": "count"})
+    process = fake.start(
+        "claude", "-p", "--output-format", "stream-json", env=env | {"DO": "count"}
+    )
     process.stdout.readline()
     process.terminate()
     assert (process.communicate()[1], process.returncode) == ("received [15]\n", 7)
@@ -102,7 +112,10 @@ def test_closed_streams_stay_closed(fake, env):
 
 
 def test_user_is_filled_in_where_a_scheduler_left_it_out(fake):
-    assert fake.report("claude", env={"USER": None})["env"]["USER"] == pwd.getpwuid(os.getuid()).pw_name
+    assert (
+        fake.report("claude", env={"USER": None})["env"]["USER"]
+        == pwd.getpwuid(os.getuid()).pw_name
+    )
 
 
 def test_off_needs_no_daemon_and_no_config(fake):
@@ -129,4 +142,12 @@ def test_reports_import_nothing_heavy(fake):
         done = fake.run("ctl", *call, env={"PYTHONPROFILEIMPORTTIME": "1"})
         imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
         assert done.returncode == 0 and ("argparse" in imported) == (call not in PLAIN_CALLS), call
-        assert not imported & {"msgspec", "trio", "psutil", "tomlkit", "platformdirs", "wcwidth", "json"}, call
+        assert not imported & {
+            "msgspec",
+            "trio",
+            "psutil",
+            "tomlkit",
+            "platformdirs",
+            "wcwidth",
+            "json",
+        }, call

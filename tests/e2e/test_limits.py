@@ -24,19 +24,38 @@ def percents(row):
 def test_usage_equals_what_the_mock_serves_and_costs_no_model_request(world, provider):
     account = world.mock[provider].accounts["work"]
     account.used, account.extra = (67, 12), True
-    hook = {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": f"touch {world.root}/ran"}]}]}}
+    hook = {
+        "hooks": {
+            "SessionStart": [{"hooks": [{"type": "command", "command": f"touch {world.root}/ran"}]}]
+        }
+    }
     (world.dir("claude", "work") / "settings.json").write_text(json.dumps(hook))
     scope = ["--scope", "user"] * (provider == "claude")
-    world.run("ctl", "run", "work", provider, "mcp", "add", *scope, "notes", "--", "touch", world.root / "ran")
+    world.run(
+        "ctl",
+        "run",
+        "work",
+        provider,
+        "mcp",
+        "add",
+        *scope,
+        "notes",
+        "--",
+        "touch",
+        world.root / "ran",
+    )
     row = usage(world, provider, "work")
     more = {"claude": {"7d Fable": 12, "extra usage": 10}, "codex": {"credits": None}}[provider]
     assert percents(row) == {"5h": 67, "7d": 12} | more and not row["spent"] and not row["stale"]
     resets = [
-        (window["minutes"], datetime.fromisoformat(window["resets_at"]).timestamp()) for window in row["windows"][:2]
+        (window["minutes"], datetime.fromisoformat(window["resets_at"]).timestamp())
+        for window in row["windows"][:2]
     ]
     assert resets == [(300, account.windows()[0][1]), (10080, account.windows()[1][1])]
     assert not [
-        request for _, request in world.mock[provider].requests if request.path.endswith(("/messages", "/responses"))
+        request
+        for _, request in world.mock[provider].requests
+        if request.path.endswith(("/messages", "/responses"))
     ]
     assert not world.transcripts(provider, "work") and not (world.root / "ran").exists()
 
@@ -46,7 +65,9 @@ def test_one_login_is_probed_once(world):
     world.ctl("usage", "--refresh")
     world.mock["codex"].requests.clear()
     world.ctl("usage", "--refresh")
-    assert sorted(name for name, request in world.mock["codex"].requests if request.path.endswith("/usage")) == [
+    assert sorted(
+        name for name, request in world.mock["codex"].requests if request.path.endswith("/usage")
+    ) == [
         "main",
         "work",
     ]
@@ -56,7 +77,10 @@ def trouble(world, provider, kind):
     """Puts `main` in this state, lets turnout learn of it, and gives the arguments of the next launch."""
     account = world.mock[provider].accounts["main"]
     if kind in ("threshold", "extra", "model"):
-        account.used, account.extra = (100 if kind == "extra" else 99 if kind == "threshold" else 5, 5), kind == "extra"
+        account.used, account.extra = (
+            (100 if kind == "extra" else 99 if kind == "threshold" else 5, 5),
+            kind == "extra",
+        )
         world.mock[provider].accounts["work"].models = ("mock-model", "rare-model")
         world.ctl("usage", "--refresh")
     else:
@@ -72,7 +96,11 @@ def trouble(world, provider, kind):
         *(
             (p, *case)
             for p in ("claude", "codex")
-            for case in [("limit", "is spent until"), ("threshold", "is at 99%"), ("revoked", "needs sign-in")]
+            for case in [
+                ("limit", "is spent until"),
+                ("threshold", "is at 99%"),
+                ("revoked", "needs sign-in"),
+            ]
         ),
         ("claude", "weekly", "is spent until"),
         ("codex", "model", "does not offer rare-model"),
@@ -86,8 +114,13 @@ def test_a_launch_falls_back_inside_a_pool_and_never_outside(world, provider, ki
     done = world.ask(provider, *args)
     accounts = {turn.account for turn in world.mock[provider].turns[before:]}
     if pooled:
-        assert (done.returncode, accounts) == (0, {"work"}) and f"turnout: starting on work: main {told}" in done.stderr
-        assert [(event["account"], event["to"]) for event in world.events("fallback")] == [("main", "work")]
+        assert (done.returncode, accounts) == (
+            0,
+            {"work"},
+        ) and f"turnout: starting on work: main {told}" in done.stderr
+        assert [(event["account"], event["to"]) for event in world.events("fallback")] == [
+            ("main", "work")
+        ]
     else:
         assert accounts <= {"main"} and not world.events("fallback")
         assert (done.returncode == 78) == (kind == "revoked")
@@ -97,7 +130,11 @@ def test_a_launch_falls_back_inside_a_pool_and_never_outside(world, provider, ki
     ("provider", "kind"),
     [
         ("claude", "model_limit"),
-        *((p, kind) for p in ("claude", "codex") for kind in ("throttled", "overloaded", "billing", "extra")),
+        *(
+            (p, kind)
+            for p in ("claude", "codex")
+            for kind in ("throttled", "overloaded", "billing", "extra")
+        ),
     ],
 )
 def test_what_is_no_proof_moves_nothing(world, provider, kind):
@@ -152,7 +189,10 @@ def test_a_limit_outside_any_pool_mentions_pools_once(world):
 def test_pool_says_what_it_will_do_and_where_members_differ(world):
     (world.dir("claude", "main") / "CLAUDE.md").write_text("Only here.")
     said = world.ctl("pool", "team", "main", "work", "--mode", "auto", "--threshold", "90%")
-    assert all(part in said for part in ("past 90%", "switches and continues", "main org, work: work org", "CLAUDE.md"))
+    assert all(
+        part in said
+        for part in ("past 90%", "switches and continues", "main org, work: work org", "CLAUDE.md")
+    )
     assert "is in pool team" in world.ctl("pool", "other", "work", "spare", status=1)
 
 
@@ -169,13 +209,18 @@ def test_a_broken_probe_leaves_the_last_figures_marked_stale(world, script):
 def test_a_probe_turns_the_updater_off_and_gets_the_callers_proxy_and_no_key(fake):
     fake.stand_in(f"#!/bin/sh\nenv > {fake.root}/probed\n")
     fake.ctl(
-        "usage", "claude:work", "--refresh", env={"ANTHROPIC_API_KEY": "x", "USER": None, "DISABLE_AUTOUPDATER": None}
+        "usage",
+        "claude:work",
+        "--refresh",
+        env={"ANTHROPIC_API_KEY": "x", "USER": None, "DISABLE_AUTOUPDATER": None},
     )
     env = dict(line.split("=", 1) for line in (fake.root / "probed").read_text().splitlines())
     assert (env["DISABLE_AUTOUPDATER"], env["HTTPS_PROXY"]) == ("1", fake.proxy.url)
     assert env["USER"] and "ANTHROPIC_API_KEY" not in env
     assert not [
-        path for path in fake.state.rglob("*") if path.is_file() and fake.proxy.url.encode() in path.read_bytes()
+        path
+        for path in fake.state.rglob("*")
+        if path.is_file() and fake.proxy.url.encode() in path.read_bytes()
     ]
 
 
@@ -188,9 +233,15 @@ def test_a_login_survives_the_daemons_end_in_mid_refresh(world, provider, number
     eventually(lambda: account.refreshes)
     world.daemons()[0].send_signal(number)
     asking.wait()
-    login = world.dir(provider, "work") / {"claude": ".credentials.json", "codex": "auth.json"}[provider]
+    login = (
+        world.dir(provider, "work")
+        / {"claude": ".credentials.json", "codex": "auth.json"}[provider]
+    )
     eventually(lambda: "-fake-work.1" in login.read_text())
-    assert world.answered_by(provider, env={"TURNOUT_ACCOUNT": "work"}) == "work" and account.refreshes == 1
+    assert (
+        world.answered_by(provider, env={"TURNOUT_ACCOUNT": "work"}) == "work"
+        and account.refreshes == 1
+    )
 
 
 def test_a_passed_reset_is_checked_again(world):
@@ -206,7 +257,9 @@ def test_a_passed_reset_is_checked_again(world):
 def test_the_status_line_keeps_the_users_own_and_feeds_the_figures(world):
     settings = world.dir("claude", "main") / "settings.json"
     settings.write_text(
-        json.dumps(own := {"statusLine": {"type": "command", "command": 'echo "it\'s" mine', "padding": 1}})
+        json.dumps(
+            own := {"statusLine": {"type": "command", "command": 'echo "it\'s" mine', "padding": 1}}
+        )
     )
     world.ctl("pool", "team", "main", "work", "--threshold", "95")
     for _ in range(2):
@@ -215,9 +268,13 @@ def test_the_status_line_keeps_the_users_own_and_feeds_the_figures(world):
     world.mock["claude"].accounts["main"].usage_status = 429
     terminal = world.open("claude")
     world.say(terminal, "claude", "hello")
-    terminal.expect(re.escape("it's mine  main · 5h 96% · 7d 41% · 96%, room on work (/account work)"))
+    terminal.expect(
+        re.escape("it's mine  main · 5h 96% · 7d 41% · 96%, room on work (/account work)")
+    )
     assert percents(usage(world, "claude", "main")) == {"5h": 96, "7d": 41}
-    assert "claude main · 5h 96%" in world.ctl("statusline") and "#[" in world.ctl("statusline", "--format", "tmux")
+    assert "claude main · 5h 96%" in world.ctl("statusline") and "#[" in world.ctl(
+        "statusline", "--format", "tmux"
+    )
     world.ctl("statusline", "--uninstall")
     assert json.loads(settings.read_text()) == own
     assert json.loads((world.dir("claude", "work") / "settings.json").read_text()) == {}
@@ -263,7 +320,12 @@ def test_a_codex_session_is_followed_where_it_is_another_day(world):
     world.read_limits()
     terminal = world.open("codex", "--no-daemon", env={"TZ": zone})
     world.launch()
-    time.sleep(evidence.SETTLING + 1)  # Its rollout comes with the first prompt, when the daemon has stopped looking.
+    time.sleep(
+        evidence.SETTLING + 1
+    )  # Its rollout comes with the first prompt, when the daemon has stopped looking.
     world.mock["codex"].accounts["main"].mode = "limit"
     terminal.enter("hello")
-    eventually(lambda: [event for event in world.events("limit") if event["launch"]], explain=world.describe)
+    eventually(
+        lambda: [event for event in world.events("limit") if event["launch"]],
+        explain=world.describe,
+    )

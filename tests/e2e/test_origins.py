@@ -15,22 +15,45 @@ def arrange(world, provider, origin):
         world.ctl("default" if origin == "default" else "bind", "work")
     if origin == "parent":
         return "work", inherited(world)
-    env = {"named": {"TURNOUT_ACCOUNT": "WORK"}, "environment": {VARIABLE[provider]: world.dir(provider, "work")}}
+    env = {
+        "named": {"TURNOUT_ACCOUNT": "WORK"},
+        "environment": {VARIABLE[provider]: world.dir(provider, "work")},
+    }
     return "main" if origin == "standard" else "work", env.get(origin, {})
 
 
 def inherited(world):
     """The environment that a tool of a real Claude on `work` gets."""
-    world.ask("claude", "RUN:env -0 > inherited", "--allowedTools", "Bash", env={"TURNOUT_ACCOUNT": "work"})
-    pairs = dict(entry.split("=", 1) for entry in (world.project / "inherited").read_text().split("\0") if entry)
-    return {key: value for key, value in pairs.items() if key.startswith("TURNOUT_") or key in VARIABLE.values()}
+    world.ask(
+        "claude",
+        "RUN:env -0 > inherited",
+        "--allowedTools",
+        "Bash",
+        env={"TURNOUT_ACCOUNT": "work"},
+    )
+    pairs = dict(
+        entry.split("=", 1)
+        for entry in (world.project / "inherited").read_text().split("\0")
+        if entry
+    )
+    return {
+        key: value
+        for key, value in pairs.items()
+        if key.startswith("TURNOUT_") or key in VARIABLE.values()
+    }
 
 
-@pytest.mark.parametrize("origin", ["named", "environment", "directory", "parent", "default", "standard"])
+@pytest.mark.parametrize(
+    "origin", ["named", "environment", "directory", "parent", "default", "standard"]
+)
 def test_every_origin_reaches_the_mock_headless_and_in_a_terminal(world, provider, origin):
     account, env = arrange(world, provider, origin)
     told = world.json("which", provider, env=env)
-    assert (told["account"], told["origin"], told["binary"]) == (account, origin, str(world.bin / provider))
+    assert (told["account"], told["origin"], told["binary"]) == (
+        account,
+        origin,
+        str(world.bin / provider),
+    )
     assert world.answered_by(provider, env=env) == account
     # Codex's shared server copies 400 MB at its first start, which one case is enough for.
     alone = ["--no-daemon"] if provider == "codex" and origin != "directory" else []
@@ -78,7 +101,9 @@ def test_a_worktree_follows_its_repository(fake):
         "-c user.name=x -c user.email=x@example.test commit -q --allow-empty -m x",
         "worktree add -q ../tree",
     ):
-        subprocess.run(["git", *command.split()], cwd=fake.project, env=fake.environment(), check=True)
+        subprocess.run(
+            ["git", *command.split()], cwd=fake.project, env=fake.environment(), check=True
+        )
     fake.ctl("bind", "spare", "~")
     fake.ctl("bind", "work")
     assert fake.given("claude", cwd=fake.home / "tree") == "work"
@@ -90,7 +115,9 @@ def test_strict_rules_refuse_every_other_account(fake):
     fake.ctl("bind", "claude:work", "--strict")
     assert fake.given("claude") == "work"
     assert "only work is allowed" in fake.refusal("claude", env={"TURNOUT_ACCOUNT": "spare"})
-    assert "only work is allowed" in fake.refusal("claude", env={VARIABLE["claude"]: fake.home / "elsewhere"})
+    assert "only work is allowed" in fake.refusal(
+        "claude", env={VARIABLE["claude"]: fake.home / "elsewhere"}
+    )
     assert "no Codex account is allowed" in fake.refusal("codex")
     assert "--bare" in fake.refusal("claude", "--bare")
     fake.ctl("unbind")
@@ -100,7 +127,9 @@ def test_strict_rules_refuse_every_other_account(fake):
 
 def test_a_dir_that_the_caller_sets_is_passed_on_byte_for_byte(fake):
     value = f"{fake.home}//.claude-work/"
-    assert fake.report("claude", env={VARIABLE["claude"]: value})["env"][VARIABLE["claude"]] == value
+    assert (
+        fake.report("claude", env={VARIABLE["claude"]: value})["env"][VARIABLE["claude"]] == value
+    )
     assert fake.report("claude", env={"TURNOUT_ACCOUNT": "work"})["env"][VARIABLE["claude"]] == str(
         fake.dir("claude", "work")
     )
@@ -126,7 +155,11 @@ def test_a_key_is_dropped_where_the_account_was_chosen_and_is_never_printed(worl
     assert world.mock[provider].turns[-1].account == "work"
     assert f"turnout: ignoring {name}" in done.stderr and "made-up-secret" not in done.stderr
     assert [event["account"] for event in world.events("launch")] == [None, "work"]
-    assert not [path for path in world.state.rglob("*") if path.is_file() and b"made-up-secret" in path.read_bytes()]
+    assert not [
+        path
+        for path in world.state.rglob("*")
+        if path.is_file() and b"made-up-secret" in path.read_bytes()
+    ]
 
 
 KEY = {"env": {"ANTHROPIC_API_KEY": "made-up-secret"}}
@@ -138,10 +171,18 @@ KEY = {"env": {"ANTHROPIC_API_KEY": "made-up-secret"}}
         ({"project/.claude/settings.json": KEY}, "project", []),
         ({"project/.claude/settings.json": KEY}, "project/sub", []),
         ({"project/.claude/settings.json": KEY}, "project", ["--setting-sources", "user,local"]),
-        ({"project/.claude/settings.local.json": {"apiKeyHelper": "echo made-up-secret"}}, "project/sub", []),
+        (
+            {"project/.claude/settings.local.json": {"apiKeyHelper": "echo made-up-secret"}},
+            "project/sub",
+            [],
+        ),
         ({".claude/settings.local.json": KEY}, "project", []),
         ({".claude/settings.json": KEY}, "", []),
-        ({"project/.claude/settings.json": KEY}, "project", ["--settings", '{"env": {"ANTHROPIC_API_KEY": ""}}']),
+        (
+            {"project/.claude/settings.json": KEY},
+            "project",
+            ["--settings", '{"env": {"ANTHROPIC_API_KEY": ""}}'],
+        ),
         ({"project/extra.json": KEY}, "project", ["--settings", "extra.json"]),
         ({}, "project", ["--settings", json.dumps(KEY)]),
     ],
@@ -157,9 +198,16 @@ def test_a_key_in_claudes_settings_is_named_just_where_claude_uses_it(world, fil
     world.ctl("default", "work")
     done = world.ask("claude", *args, "hello", cwd=world.home / cwd)
     used = world.mock["claude"].turns[-1].account != "work"
-    assert ("and not the login of work" in done.stderr) == used and "made-up-secret" not in done.stderr
-    named = world.ask("claude", *args, "hello", cwd=world.home / cwd, env={"TURNOUT_ACCOUNT": "work"})
-    assert (named.returncode, "would send this launch past work" in named.stderr) == (78 * used, used)
+    assert (
+        "and not the login of work" in done.stderr
+    ) == used and "made-up-secret" not in done.stderr
+    named = world.ask(
+        "claude", *args, "hello", cwd=world.home / cwd, env={"TURNOUT_ACCOUNT": "work"}
+    )
+    assert (named.returncode, "would send this launch past work" in named.stderr) == (
+        78 * used,
+        used,
+    )
 
 
 def test_settings_in_a_pipe_are_left_for_the_cli(fake):
@@ -170,7 +218,10 @@ def test_settings_in_a_pipe_are_left_for_the_cli(fake):
 @pytest.mark.parametrize(
     ("argv", "env"),
     [
-        (["claude"], {"ANTHROPIC_AUTH_TOKEN": "x", "ANTHROPIC_BASE_URL": "https://gateway.example.test"}),
+        (
+            ["claude"],
+            {"ANTHROPIC_AUTH_TOKEN": "x", "ANTHROPIC_BASE_URL": "https://gateway.example.test"},
+        ),
         (["claude"], {"CLAUDE_CODE_USE_BEDROCK": "1"}),
         (["claude", "--bare"], {}),
         (["codex", "--oss"], {}),
@@ -203,7 +254,9 @@ def test_a_signed_out_account_refuses_only_a_headless_launch(fake, provider):
 def test_run_names_the_account_for_any_command(fake):
     assert fake.report("ctl", "run", "wo", "claude", "--help")["args"] == ["--help"]
     seen = fake.report("ctl", "run", "wo", "sh", "-c", "codex")["env"]
-    assert seen[VARIABLE["codex"]] == str(fake.dir("codex", "work")) and "TURNOUT_ACCOUNT" not in seen
+    assert (
+        seen[VARIABLE["codex"]] == str(fake.dir("codex", "work")) and "TURNOUT_ACCOUNT" not in seen
+    )
     assert fake.run("ctl", "run", "work", "sh", "-c", "exit 3").returncode == 3
     assert fake.run("ctl", "run", "work", "no-such-program").returncode == 127
 

@@ -45,9 +45,13 @@ def test_a_job_under_the_real_cron_with_no_daemon_running(world):
     jobs += " && codex exec --skip-git-repo-check -s danger-full-access 'RUN:echo b >> effect'"
     settings = "".join(
         f"{key}={value}\n"
-        for key, value in (world.proxy.env | {"HOME": world.home, "TMPDIR": world.env["TMPDIR"]}).items()
+        for key, value in (
+            world.proxy.env | {"HOME": world.home, "TMPDIR": world.env["TMPDIR"]}
+        ).items()
     )
-    (world.root / "table").write_text(f"{settings}{path}\n@reboot cd project && ({jobs}; echo status $?) >out 2>err\n")
+    (world.root / "table").write_text(
+        f"{settings}{path}\n@reboot cd project && ({jobs}; echo status $?) >out 2>err\n"
+    )
     world.start("unshare", "--mount", "sh", "-ec", CRON, "sh", world.root / "table")
     out = world.project / "out"
     eventually(lambda: out.exists() and "status" in out.read_text(), 60)
@@ -73,7 +77,9 @@ def test_systemd_accepts_the_unit_in_an_odd_home():
             and "$$HOME" in plain.read_text()
         )
         world.ctl("daemon", "uninstall")
-        assert not unit.exists() and re.search(r"(?s)enable turnout.*disable --now", (world.root / "asked").read_text())
+        assert not unit.exists() and re.search(
+            r"(?s)enable turnout.*disable --now", (world.root / "asked").read_text()
+        )
     finally:
         world.close()
 

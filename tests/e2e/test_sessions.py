@@ -29,17 +29,24 @@ def test_one_list_across_accounts_and_providers(world):
     world.ask("claude", "elsewhere", cwd=world.home)
     world.ctl("move", first[:8], "spare")
     rows = world.json("sessions")["sessions"]
-    assert sorted((row["provider"], row["account"]) for row in rows) == [("claude", "spare"), ("codex", "spare")]
+    assert sorted((row["provider"], row["account"]) for row in rows) == [
+        ("claude", "spare"),
+        ("codex", "spare"),
+    ]
     assert len(world.json("sessions", "--all")["sessions"]) == 3
     assert [row["id"] for row in world.json("sessions", "QUINCE")["sessions"]] == [first]
-    assert world.json("sessions", "--account", "work")["sessions"] == [] and "\x1b" not in world.ctl("sessions")
+    assert world.json("sessions", "--account", "work")[
+        "sessions"
+    ] == [] and "\x1b" not in world.ctl("sessions")
 
 
 def test_a_plain_resume_goes_to_the_account_that_has_the_session(world, provider):
     session = begin(world, provider, "work", "first words")
     world.ctl("bind", "spare")
     assert world.answered_by(provider, *RESUME[provider], session, "more") == "work"
-    refusal = world.refusal(*HEADLESS[provider], *RESUME[provider], session, "more", env={"TURNOUT_ACCOUNT": "main"})
+    refusal = world.refusal(
+        *HEADLESS[provider], *RESUME[provider], session, "more", env={"TURNOUT_ACCOUNT": "main"}
+    )
     assert f"ctl move {session} main" in refusal
 
 
@@ -53,7 +60,9 @@ def test_there_and_back_never_opens_a_stale_copy(world, provider):
     assert world.answered_by(provider, *LATEST[provider], "second words") == "work"
     assert original.read_bytes() == before
     alias = {VARIABLE[provider]: world.dir(provider, "main")}
-    assert "ctl move" in world.refusal(*HEADLESS[provider], *RESUME[provider], session, "x", env=alias)
+    assert "ctl move" in world.refusal(
+        *HEADLESS[provider], *RESUME[provider], session, "x", env=alias
+    )
     world.ctl("move", session, "main")
     assert world.answered_by(provider, *LATEST[provider], "third words") == "main"
     assert all(words in last_request(world, provider) for words in ("first words", "second words"))
@@ -83,7 +92,9 @@ def test_a_diverged_copy_is_never_overwritten_unasked(world, provider, how):
     kept, dropped = ("on work", "on main") if how == "--replace" else ("on main", "on work")
     assert kept in last_request(world, provider) and dropped not in last_request(world, provider)
     asides = list(world.dir(provider, "main").rglob("*.replaced-*"))
-    assert [b"said on main" in path.read_bytes() for path in asides] == [True] * (how == "--replace")
+    assert [b"said on main" in path.read_bytes() for path in asides] == [True] * (
+        how == "--replace"
+    )
 
 
 def test_a_running_session_needs_while_running_and_a_running_target_refuses(world, provider):
@@ -113,10 +124,16 @@ def test_claudes_folder_and_file_history_come_along_but_no_link_does(world):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("kept\n")
     (folder / "out").symlink_to(world.home)
-    assert "behind a link" in world.ctl("move", session, "work", status=1) and not (work / "projects").exists()
+    assert (
+        "behind a link" in world.ctl("move", session, "work", status=1)
+        and not (work / "projects").exists()
+    )
     (folder / "out").unlink()
     (work / "file-history").write_text("A file is in the way.")
-    assert "Nothing was changed" in world.ctl("move", session, "work", status=1) and not (work / "projects").exists()
+    assert (
+        "Nothing was changed" in world.ctl("move", session, "work", status=1)
+        and not (work / "projects").exists()
+    )
     (work / "file-history").unlink()
     world.ctl("move", session, "work")
     assert [(work / path.relative_to(main)).read_text() for path in extras] == ["kept\n"] * 3
@@ -139,7 +156,9 @@ def test_moves_that_are_refused(world):
     assert "cannot change providers" in world.ctl("move", session, "codex:work", status=1)
     world.ctl("bind", "main", "--strict")
     for command in "move", "handoff":
-        assert "only main is allowed" in world.ctl(command, session, "work", status=1, cwd=world.home)
+        assert "only main is allowed" in world.ctl(
+            command, session, "work", status=1, cwd=world.home
+        )
 
 
 def test_resume_opens_a_session_in_its_directory(world, provider):
@@ -147,7 +166,11 @@ def test_resume_opens_a_session_in_its_directory(world, provider):
     terminal = world.terminal("ctl", "resume", session[:13], cwd=world.home)
     terminal.expect("answered by work", 60)
     launch = world.launch()
-    assert (launch["account"], launch["origin"], launch["cwd"]) == ("work", "session", str(world.project))
+    assert (launch["account"], launch["origin"], launch["cwd"]) == (
+        "work",
+        "session",
+        str(world.project),
+    )
 
 
 def test_a_handoff_gives_a_fresh_session_the_old_text_in_a_private_file(world, provider):
@@ -155,7 +178,10 @@ def test_a_handoff_gives_a_fresh_session_the_old_text_in_a_private_file(world, p
     terminal = world.terminal("ctl", "handoff", "last", "claude:work")
     terminal.expect("answered by work")
     (path,) = (world.state / "handoffs").iterdir()
-    assert path.stat().st_mode & 0o077 == 0 and "first words\n\n## Assistant\n\nanswered by main" in path.read_text()
+    assert (
+        path.stat().st_mode & 0o077 == 0
+        and "first words\n\n## Assistant\n\nanswered by main" in path.read_text()
+    )
     assert "first words" in last_request(world, "claude")
     assert world.launch(lambda launch: launch["session"])["session"] != session
 
@@ -165,7 +191,12 @@ def test_a_name_that_the_user_gave_a_session_is_its_title(world, provider):
     world.say(terminal, provider, "first words")
     world.launch(lambda launch: launch["activity"] == "idle")
     terminal.enter("/rename Quince season")
-    terminal.until(lambda: [row["title"] for row in world.json("sessions", "quince")["sessions"]] == ["Quince season"])
+    terminal.until(
+        lambda: (
+            [row["title"] for row in world.json("sessions", "quince")["sessions"]]
+            == ["Quince season"]
+        )
+    )
 
 
 def test_a_replaced_codex_copy_costs_no_other_session_there(world):
@@ -209,10 +240,18 @@ def test_a_daemon_killed_while_codex_forgets_a_session_costs_no_file(world):
     (rollout,) = world.transcripts("codex", "main")
     before, real = rollout.read_bytes(), (world.bin / "codex").resolve()
     # The deletion comes late, when the next daemon is up already.
-    world.stand_in(f'#!/bin/sh\n[ "$1" != delete ] || {{ kill -9 $PPID; sleep 2; }}\nexec {real} "$@"\n')
+    world.stand_in(
+        f'#!/bin/sh\n[ "$1" != delete ] || {{ kill -9 $PPID; sleep 2; }}\nexec {real} "$@"\n'
+    )
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(world.socket))
-        request = {"op": "move", "session": session, "account": "main", "replace": True, "env": world.environment()}
+        request = {
+            "op": "move",
+            "session": session,
+            "account": "main",
+            "replace": True,
+            "env": world.environment(),
+        }
         connection.sendall(json.dumps(request).encode() + b"\n")
         assert connection.recv(1) == b""
     eventually(lambda: not world.daemons())

@@ -13,7 +13,10 @@ def links(folder):
 
 
 def steps(world, *argv):
-    return {(step["action"], step["what"]): step["detail"] for step in world.json("sync", *argv)["steps"]}
+    return {
+        (step["action"], step["what"]): step["detail"]
+        for step in world.json("sync", *argv)["steps"]
+    }
 
 
 def test_only_the_allow_list_is_linked(world, provider):
@@ -25,7 +28,15 @@ def test_only_the_allow_list_is_linked(world, provider):
     assert (
         links(world.dir(provider, "new"))
         == {
-            "claude": ["agents", "commands", "file-history", "output-styles", "projects", "rules", "skills"],
+            "claude": [
+                "agents",
+                "commands",
+                "file-history",
+                "output-styles",
+                "projects",
+                "rules",
+                "skills",
+            ],
             "codex": [
                 "agents",
                 "archived_sessions",
@@ -63,7 +74,10 @@ def test_sync_plans_first_and_overwrites_nothing(fake):
     assert {("link", "skills/a"), ("differs", "CLAUDE.md")} <= planned.keys()
     assert links(work) == [] and fake.config.read_text() == config
     assert steps(fake, "claude:work", "--share", "setup") == planned
-    assert sorted(os.listdir(work / "skills")) == ["a", "b"] and (work / "CLAUDE.md").read_text() == "theirs"
+    assert (
+        sorted(os.listdir(work / "skills")) == ["a", "b"]
+        and (work / "CLAUDE.md").read_text() == "theirs"
+    )
     assert list(steps(fake)) == [("differs", "CLAUDE.md")]
 
 
@@ -79,10 +93,17 @@ def test_a_link_that_a_save_replaced_is_noticed_and_both_versions_stay(fake):
 
 
 def test_half_written_settings_are_neither_shared_nor_written_back(fake):
-    (settings := fake.dir("claude", "main") / "settings.json").write_text(half := '{"forceLoginMethod": "cla')
-    assert "not valid JSON" in steps(fake, "claude:work", "--share", "settings")["withheld", "settings"]
+    (settings := fake.dir("claude", "main") / "settings.json").write_text(
+        half := '{"forceLoginMethod": "cla'
+    )
+    assert (
+        "not valid JSON"
+        in steps(fake, "claude:work", "--share", "settings")["withheld", "settings"]
+    )
     assert "not valid JSON" in fake.ctl("statusline", "--install", status=1)
-    assert settings.read_text() == half and not (fake.dir("claude", "work") / "settings.json").exists()
+    assert (
+        settings.read_text() == half and not (fake.dir("claude", "work") / "settings.json").exists()
+    )
 
 
 def test_settings_that_bind_a_login_are_never_shared(world):
@@ -90,17 +111,23 @@ def test_settings_that_bind_a_login_are_never_shared(world):
     plain, forced = settings.read_text(), 'forced_chatgpt_workspace_id = "acct-main"\n'
     (world.dir("codex", "work") / "config.toml").unlink()
     settings.write_text(forced + plain)
-    assert "bind a login" in steps(world, "codex:work", "--share", "settings")["withheld", "settings"]
+    assert (
+        "bind a login" in steps(world, "codex:work", "--share", "settings")["withheld", "settings"]
+    )
     settings.write_text(plain)
     world.ctl("sync")
     settings.write_text(forced + plain)
-    assert "may delete its login" in world.refusal(*HEADLESS["codex"], "hi", env={"TURNOUT_ACCOUNT": "work"})
+    assert "may delete its login" in world.refusal(
+        *HEADLESS["codex"], "hi", env={"TURNOUT_ACCOUNT": "work"}
+    )
     assert (world.dir("codex", "work") / "auth.json").exists()
 
 
 def test_sharing_history_never_shortens_retention(fake):
     (fake.dir("claude", "main") / "settings.json").write_text('{"cleanupPeriodDays": 365}')
-    assert "after 30 days" in steps(fake, "claude:work", "--share", "history")["withheld", "history"]
+    assert (
+        "after 30 days" in steps(fake, "claude:work", "--share", "history")["withheld", "history"]
+    )
     assert links(fake.dir("claude", "work")) == []
     fake.ctl("sync", "claude:work", "--share", "settings")
     assert "projects" in links(fake.dir("claude", "work"))
@@ -141,4 +168,6 @@ def test_shared_history_keeps_the_accounts_apart(world, provider, seen_running):
         ("second", "main"),
         ("first", "work"),
     ]
-    assert [row["name"] for row in json.loads(world.ctl("usage", "--json"))["accounts"] if row["spent"]] == ["work"]
+    assert [
+        row["name"] for row in json.loads(world.ctl("usage", "--json"))["accounts"] if row["spent"]
+    ] == ["work"]

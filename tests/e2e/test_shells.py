@@ -19,8 +19,15 @@ def odd():
 
 
 def snapshot(home):
-    paths = [path for path in home.rglob("*") if not re.search(r"/(\.local|\.config/turnout)|/\.config$", str(path))]
-    return {path: (path.is_symlink(), path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
+    paths = [
+        path
+        for path in home.rglob("*")
+        if not re.search(r"/(\.local|\.config/turnout)|/\.config$", str(path))
+    ]
+    return {
+        path: (path.is_symlink(), path.lstat().st_mode, path.is_file() and path.read_bytes())
+        for path in paths
+    }
 
 
 def test_enable_repeats_and_disable_leaves_the_files_as_they_were(bare):
@@ -33,12 +40,15 @@ def test_enable_repeats_and_disable_leaves_the_files_as_they_were(bare):
     said = bare.ctl("enable")
     once = snapshot(bare.home)
     assert (
-        re.search(r"^PATH=.*/turnout/shims:", said, re.MULTILINE) and b"turnout" in (dotfiles / "profile").read_bytes()
+        re.search(r"^PATH=.*/turnout/shims:", said, re.MULTILINE)
+        and b"turnout" in (dotfiles / "profile").read_bytes()
     )
     bare.ctl("enable")
     assert snapshot(bare.home) == once != before
     bare.ctl("disable", "codex")
-    assert snapshot(bare.home) == once and os.listdir(bare.home / ".local/share/turnout/shims") == ["claude"]
+    assert snapshot(bare.home) == once and os.listdir(bare.home / ".local/share/turnout/shims") == [
+        "claude"
+    ]
     for _ in range(2):
         bare.ctl("disable")
         assert snapshot(bare.home) == before and not (bare.home / ".local/share/turnout").exists()
@@ -49,18 +59,28 @@ def test_enable_repeats_and_disable_leaves_the_files_as_they_were(bare):
 def test_the_shims_come_first_and_once(odd, shell, flags):
     shims = odd.home / ".local/share/turnout/shims"
     pushed = f"set -gx PATH {odd.bin} $PATH\n" if shell == "fish" else f"PATH={odd.bin}:$PATH\n"
-    for name in {"bash": [".bashrc", ".profile"], "zsh": [".zprofile", ".zshrc"], "fish": [".config/fish/config.fish"]}[
-        shell
-    ]:
+    for name in {
+        "bash": [".bashrc", ".profile"],
+        "zsh": [".zprofile", ".zshrc"],
+        "fish": [".config/fish/config.fish"],
+    }[shell]:
         (odd.home / name).parent.mkdir(parents=True, exist_ok=True)
         (odd.home / name).write_text(pushed)
     odd.ctl("enable")
     # `bash -c` reads no file, so it has what its parent had.
     inherited = (
-        f"{shims}:{odd.env['PATH']}" if (shell, flags) == ("bash", "-c") else f"{odd.env['PATH']}:{shims}:{shims}"
+        f"{shims}:{odd.env['PATH']}"
+        if (shell, flags) == ("bash", "-c")
+        else f"{odd.env['PATH']}:{shims}:{shims}"
     )
     path = (
-        odd.run(shell, flags, f"{shell} {flags} 'printenv PATH'", env={"PATH": inherited}, start_new_session=True)
+        odd.run(
+            shell,
+            flags,
+            f"{shell} {flags} 'printenv PATH'",
+            env={"PATH": inherited},
+            start_new_session=True,
+        )
         .stdout.split("\n")[-2]
         .split(":")
     )
@@ -73,7 +93,10 @@ def test_env_and_a_launch_in_an_odd_home(odd, shell):
     odd.ctl("add", "claude", "wörk $x", "--no-login")
     odd.ctl("bind", "WÖ")
     loading = "ctl env | source" if shell == "fish" else 'eval "$(ctl env)"'
-    assert odd.report(shell, "-c", f"{loading}; claude")["env"]["CLAUDE_CONFIG_DIR"] == f"{odd.home}/.claude-wörk $x"
+    assert (
+        odd.report(shell, "-c", f"{loading}; claude")["env"]["CLAUDE_CONFIG_DIR"]
+        == f"{odd.home}/.claude-wörk $x"
+    )
 
 
 @pytest.mark.parametrize("shell", SHELLS)
@@ -85,7 +108,8 @@ def test_completion_offers_names_and_runs_none(fake, shell):
         "fish": "ctl completion fish | source",
     }[shell]
     terminal = fake.terminal(
-        *{"bash": ["bash", "--norc"], "zsh": ["zsh", "-f"], "fish": ["fish", "-N"]}[shell], env={"PS1": PROMPT}
+        *{"bash": ["bash", "--norc"], "zsh": ["zsh", "-f"], "fish": ["fish", "-N"]}[shell],
+        env={"PS1": PROMPT},
     )
     terminal.enter(f"{setup}; echo rea''dy")
     terminal.expect("ready")

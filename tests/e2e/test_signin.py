@@ -25,7 +25,9 @@ def login_state(tmux):
 
 def add_skill(folder, instructions):
     (folder / "skills/pruning").mkdir(parents=True)
-    (folder / "skills/pruning/SKILL.md").write_text("---\nname: pruning\ndescription: Prunes the quince\n---\nCut.\n")
+    (folder / "skills/pruning/SKILL.md").write_text(
+        "---\nname: pruning\ndescription: Prunes the quince\n---\nCut.\n"
+    )
     (folder / instructions).write_text("Always mention the medlar.\n")
 
 
@@ -41,7 +43,11 @@ def test_claude_from_one_account_to_two_in_one_command(bare):
     tmux = Tmux(bare)
     tmux.press("ctl add claude new\r")
     answer(
-        tmux, ("instructions, skills", ""), ("settings, with", ""), ("conversations and", ""), ("may work move", "y")
+        tmux,
+        ("instructions, skills", ""),
+        ("settings, with", ""),
+        ("conversations and", ""),
+        ("may work move", "y"),
     )
     answer(tmux, ("Paste code here", "newcomer#x"))
     tmux.expect(r"signed in as newcomer@example.test in newcomer org \(max\)")
@@ -57,7 +63,9 @@ def test_claude_from_one_account_to_two_in_one_command(bare):
 def test_codex_signs_in(bare, route):
     add_skill(bare.enable().dir("codex", "main"), "AGENTS.md")
     tmux = Tmux(bare)
-    tmux.press(f"ctl add codex new --share setup --pool own {'--device-auth' * (route == 'device')}\r")
+    tmux.press(
+        f"ctl add codex new --share setup --pool own {'--device-auth' * (route == 'device')}\r"
+    )
     if route == "browser":
         target = f"/auth/callback?code=x&state={login_state(tmux)}"
         for _ in range(2):
@@ -67,11 +75,21 @@ def test_codex_signs_in(bare, route):
     if route == "pasted":
         state = login_state(tmux)
         answer(tmux, ("address here", f"http://localhost:1455/cancel?state={state}"))
-        answer(tmux, ("that is not the address", "http://localhost:1455/auth/callback?code=x&state=other"))
-        answer(tmux, ("another sign-in", f"localhost:1455/auth/callback?code=made-up-code&state={state}"))
+        answer(
+            tmux,
+            ("that is not the address", "http://localhost:1455/auth/callback?code=x&state=other"),
+        )
+        answer(
+            tmux,
+            ("another sign-in", f"localhost:1455/auth/callback?code=made-up-code&state={state}"),
+        )
     tmux.expect(r"signed in as newcomer@example.test \(plus\)")
     assert "id_token=" not in tmux.text
-    assert not [path for path in bare.state.rglob("*") if path.is_file() and b"made-up-code" in path.read_bytes()]
+    assert not [
+        path
+        for path in bare.state.rglob("*")
+        if path.is_file() and b"made-up-code" in path.read_bytes()
+    ]
     (bare.dir("codex", "new") / "config.toml").write_text('model = "mock-model"\n')
     check_shared_setup(bare, "codex")
 
@@ -80,7 +98,9 @@ def test_a_codex_login_is_not_revoked_by_accident(world):
     login = world.dir("codex", "work") / "auth.json"
     before = login.read_bytes()
     assert "--force" in world.ctl("login", "codex:work", "--device-auth", status=1)
-    running = world.start("codex", "exec", "--skip-git-repo-check", "SLOW:30", env={"TURNOUT_ACCOUNT": "work"})
+    running = world.start(
+        "codex", "exec", "--skip-git-repo-check", "SLOW:30", env={"TURNOUT_ACCOUNT": "work"}
+    )
     launch = world.launch(lambda launch: launch["activity"] == "busy")
     assert launch["id"] in world.ctl("login", "codex:work", "--device-auth", "--force", status=1)
     assert login.read_bytes() == before

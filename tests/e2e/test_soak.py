@@ -31,7 +31,9 @@ class Soak:
     def bind(self, folder, name):
         with self.lock:
             self.bound[folder] = name
-            lines = "".join(f'"{each}" = {{ claude = "{account}" }}\n' for each, account in self.bound.items())
+            lines = "".join(
+                f'"{each}" = {{ claude = "{account}" }}\n' for each, account in self.bound.items()
+            )
             (staged := self.world.root / "staged").write_text(f"{self.base}\n[bindings]\n{lines}")
             staged.replace(self.world.config)
 
@@ -44,12 +46,19 @@ class Soak:
             named = rng.choice(["work", "a", None, None, None])
             pooled = not named and self.bound[folder] in POOL
             limit = pooled and rng.random() < 0.1
-            env = {"TURNOUT_ACCOUNT": named, "LIMIT": limit or None, "TURNOUT_WAIT": "5m" if pooled else None}
+            env = {
+                "TURNOUT_ACCOUNT": named,
+                "LIMIT": limit or None,
+                "TURNOUT_WAIT": "5m" if pooled else None,
+            }
             done = self.world.run("claude", "-p", env=env, cwd=folder)
             assert done.returncode == 0, done
             directory, found = done.stdout.split()
             allowed = POOL if pooled else [named or self.bound[folder]]
-            assert directory in [str(self.world.dir("claude", name)) for name in allowed] and int(found) == limit, done
+            assert (
+                directory in [str(self.world.dir("claude", name)) for name in allowed]
+                and int(found) == limit
+            ), done
             self.counts.update(launches=1, limits=limit)
 
     def harass(self):
@@ -67,7 +76,9 @@ class Soak:
     def switch(self):
         rng = random.Random(1)
         while not self.over.wait(0.3):
-            self.counts["switches"] += self.world.run("ctl", "switch", rng.choice(POOL)).stdout.startswith("now on")
+            self.counts["switches"] += self.world.run(
+                "ctl", "switch", rng.choice(POOL)
+            ).stdout.startswith("now on")
 
 
 @pytest.mark.timeout(120 + LAUNCHES / 5)
@@ -88,7 +99,11 @@ def test_soak(bare):
             other.result()
     world.launch(lambda launch: launch["activity"] == "idle" and not launch["switching_to"])
     starts = (world.home / "starts").read_text().split()
-    assert terminal.child.isalive() and starts == [str(number) for number in range(len(starts))] and len(starts) > 1
+    assert (
+        terminal.child.isalive()
+        and starts == [str(number) for number in range(len(starts))]
+        and len(starts) > 1
+    )
 
     # With one daemon left in peace, it does not grow.
     eventually(lambda: len(world.daemons()) == 1)

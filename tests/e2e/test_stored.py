@@ -38,7 +38,11 @@ def test_the_rules_and_the_logins_still_hold(upgraded):
     assert [row["account"] for row in upgraded.json("which")["providers"]] == ["work", "work"]
     assert upgraded.json("which", "codex", cwd=upgraded.home)["account"] == "spare"
     (pool,) = upgraded.json("pool")["pools"]
-    assert (pool["members"], pool["mode"], pool["threshold"]) == ({"claude": ["work", "spare"]}, "auto", 90)
+    assert (pool["members"], pool["mode"], pool["threshold"]) == (
+        {"claude": ["work", "spare"]},
+        "auto",
+        90,
+    )
     upgraded.sign_in("claude", "work", login="stranger")
     assert "another login" in upgraded.ctl("which", "claude", status=1)
 
@@ -46,11 +50,19 @@ def test_the_rules_and_the_logins_still_hold(upgraded):
 def test_the_history_and_the_receipts_are_read(upgraded):
     history, key = History(str(upgraded.state)), f"claude:{upgraded.home}/.claude"
     assert [event.kind for event in history.events()] == ["launch", "end", "move", "launch"]
-    assert [event.kind for event in history.events(kinds=["move", "end", "work"])] == ["end", "move"]
+    assert [event.kind for event in history.events(kinds=["move", "end", "work"])] == [
+        "end",
+        "move",
+    ]
     (session,) = history.moved()
-    assert (history.owner("claude", session), *history.moves("claude", session)) == (f"{key}-spare", f"{key}-work")
+    assert (history.owner("claude", session), *history.moves("claude", session)) == (
+        f"{key}-spare",
+        f"{key}-work",
+    )
     ((_, _, summary),) = history.summaries().values()
     assert summary.title == "first words"
-    assert [window.used_percent for window in history.usage(f"claude:{summary.creator}").windows] == [23, 41, 12]
+    assert [
+        window.used_percent for window in history.usage(f"claude:{summary.creator}").windows
+    ] == [23, 41, 12]
     receipt = Receipts(str(upgraded.state)).read("5bfa002fe8", 0)
     assert (receipt.key, receipt.pool, receipt.wrapped) == (f"{key}-work", "team", True)

@@ -12,7 +12,10 @@ from tests.rig.tmux import Tmux
 from tests.rig.world import PROMPT
 
 JOB = "RUN:echo done >> effect"
-MAY_WRITE = {"claude": ["--allowedTools=Bash"], "codex": ["-s", "danger-full-access", "-a", "never"]}
+MAY_WRITE = {
+    "claude": ["--allowedTools=Bash"],
+    "codex": ["-s", "danger-full-access", "-a", "never"],
+}
 ASK = {"claude": "/account", "codex": "!ctl switch"}
 QUIT = {"claude": "/exit", "codex": "/quit"}
 
@@ -23,7 +26,10 @@ def pool(world, mode, *names):
 
 def idle_on(world, account, timeout=30):
     return world.launch(
-        lambda row: (row["account"], row["activity"], row["switching_to"]) == (account, "idle", None), timeout
+        lambda row: (
+            (row["account"], row["activity"], row["switching_to"]) == (account, "idle", None)
+        ),
+        timeout,
     )
 
 
@@ -71,7 +77,10 @@ def test_a_limit_after_a_tool_call_goes_on_under_the_next_account(world, provide
         all(words in str(last.body) for words in ("first words", "echo done"))
         and last.body["model"] == mock.turns[0].body["model"]
     )
-    assert str(last.body).count("Continue.") == 1 and (world.project / "effect").read_text() == "done\n"
+    assert (
+        str(last.body).count("Continue.") == 1
+        and (world.project / "effect").read_text() == "done\n"
+    )
     if provider == "claude":
         offered = [tool["name"] for tool in last.body["tools"]]
         assert "Bash" in offered and "Write" not in offered
@@ -87,7 +96,8 @@ def test_a_limit_after_a_tool_call_goes_on_under_the_next_account(world, provide
     quit_and_check_terminal(shell, provider, modes)
     eventually(
         lambda: (
-            world.transcripts(provider, "main")[0].read_bytes() == world.transcripts(provider, "work")[0].read_bytes()
+            world.transcripts(provider, "main")[0].read_bytes()
+            == world.transcripts(provider, "work")[0].read_bytes()
         )
     )
     assert [event["kind"] for event in world.events()] == ["launch", "limit", "switch", "end"]
@@ -105,9 +115,15 @@ def test_in_other_modes_nothing_moves_until_asked(world, provider, mode):
     time.sleep(1)
     launch = world.launch()
     assert (launch["account"], launch["offer"]) == ("main", "work" if mode == "offer" else None)
-    assert len(world.events("offer")) == terminal.raw.count(f"{ASK[provider]} work\x07".encode()) == (mode == "offer")
+    assert (
+        len(world.events("offer"))
+        == terminal.raw.count(f"{ASK[provider]} work\x07".encode())
+        == (mode == "offer")
+    )
     if not mode:
-        assert f"ctl move {launch['session']} {provider}:work --resume" in world.ctl("switch", "work", status=1)
+        assert f"ctl move {launch['session']} {provider}:work --resume" in world.ctl(
+            "switch", "work", status=1
+        )
         assert world.launch()["pid"] == launch["pid"]
         return
     assert "now on work" in world.ctl("switch", *["work"] * (mode == "manual"))
@@ -137,7 +153,9 @@ def test_asking_from_inside_costs_no_model_call_and_sends_no_continue(world, pro
 
 
 def edit_last_message(terminal, provider):
-    keys = ["\x1b", "\x1b", "\r"] if provider == "codex" else ["/rewind", "\r", "\x1b[A", "\r", "\r"]
+    keys = (
+        ["\x1b", "\x1b", "\r"] if provider == "codex" else ["/rewind", "\r", "\x1b[A", "\r", "\r"]
+    )
     for key in keys:
         terminal.press(key)
         time.sleep(0.6)
@@ -173,7 +191,9 @@ def test_there_and_back_keeps_the_session_and_every_turn(world, provider, step):
     assert switch(world, "main")["session"] == session
     turn = talk(world, terminal, provider, "delta words")
     said = ["alpha words", "beta words", "gamma words"]
-    assert turn.account == "main" and [words in str(turn.body) for words in said] == [words in before for words in said]
+    assert turn.account == "main" and [words in str(turn.body) for words in said] == [
+        words in before for words in said
+    ]
     assert "gamma words" in before and (step != "edit" or "beta words" not in before)
 
 
@@ -234,7 +254,10 @@ def test_only_the_session_that_was_refused_moves(world, provider):
     world.mock[provider].accounts["main"].mode = "limit"
     refused.enter("second words")
     refused.expect("answered by work", 60)
-    assert [(launch["account"], launch["offer"]) for launch in world.launches()] == [("main", "work"), ("work", None)]
+    assert [(launch["account"], launch["offer"]) for launch in world.launches()] == [
+        ("main", "work"),
+        ("work", None),
+    ]
     top = world.terminal("ctl", "top")
     top.expect(r"a switch \w+ to work")
     top.press("a")
@@ -249,11 +272,16 @@ def test_one_automatic_switch_a_turn_and_with_no_room_the_session_is_left_alone(
     for name in "main", "work":
         world.mock[provider].accounts[name].mode = "limit"
     terminal.enter("first words")
-    launch = world.launch(lambda launch: (launch["account"], launch["offer"]) == ("work", "spare"), 60)
+    launch = world.launch(
+        lambda launch: (launch["account"], launch["offer"]) == ("work", "spare"), 60
+    )
     world.mock[provider].accounts["spare"].mode = "limit"
     world.ask(provider, env={"TURNOUT_ACCOUNT": "spare"})
     terminal.until(lambda: b"no account has room until" in terminal.raw)
-    assert launch["pid"] in [each["pid"] for each in world.launches()] and len(world.events("switch")) == 1
+    assert (
+        launch["pid"] in [each["pid"] for each in world.launches()]
+        and len(world.events("switch")) == 1
+    )
 
 
 def test_codexs_account_check_rolls_back_and_later_switches_are_declined(world):
@@ -276,10 +304,16 @@ def test_a_service_that_rejects_the_conversation_gets_one_attempt(world, provide
     mock.accounts["main"].after_tool, mock.accounts["work"].mode = "limit", "foreign"
     terminal.enter(JOB)
     eventually(lambda: world.events("rollback"), 60, world.describe)
-    assert world.launch(lambda launch: launch["account"] == "main" and launch["activity"])["offer"] is None
+    assert (
+        world.launch(lambda launch: launch["account"] == "main" and launch["activity"])["offer"]
+        is None
+    )
     assert not world.events("offer")
     assert b"Continue." not in world.transcripts(provider, "main")[0].read_bytes()
-    assert len([turn for turn in mock.turns if turn.account == "work" and "Continue." in turn.prompt]) == 1
+    assert (
+        len([turn for turn in mock.turns if turn.account == "work" and "Continue." in turn.prompt])
+        == 1
+    )
     assert not world.json("usage", f"{provider}:work")["accounts"][0]["spent"]
 
 
@@ -313,9 +347,9 @@ def test_a_continue_that_codex_drops_is_sent_exactly_once(world):
     world.mock["codex"].accounts["main"].mode = "limit"
     terminal.enter("first words")
     terminal.expect("answered by work", 60)
-    assert (world.root / "dropped").exists() and world.transcripts("codex", "work")[0].read_text().count(
-        '"type":"turn_context"'
-    ) == 2
+    assert (world.root / "dropped").exists() and world.transcripts("codex", "work")[
+        0
+    ].read_text().count('"type":"turn_context"') == 2
     assert len(world.events("switch")) == 1
 
 
@@ -354,8 +388,13 @@ def test_the_cli_outlives_the_daemon_and_not_its_parent(world, provider):
     world.open(provider, terminal=shell)
     cli = psutil.Process(world.launch()["pid"])
     world.daemons()[0].kill()
-    assert talk(world, shell, provider, "first words").account == "main" and world.launch()["pid"] == cli.pid
-    next(parent for parent in cli.parents() if str(world.shims / provider) in parent.cmdline()).kill()
+    assert (
+        talk(world, shell, provider, "first words").account == "main"
+        and world.launch()["pid"] == cli.pid
+    )
+    next(
+        parent for parent in cli.parents() if str(world.shims / provider) in parent.cmdline()
+    ).kill()
     eventually(lambda: cli not in world.processes())
     assert b"first words" in world.transcripts(provider, "main")[0].read_bytes()
 
@@ -388,14 +427,24 @@ def test_the_command_that_an_unwrapped_codex_is_shown_works_right_after_quitting
 
 
 def test_claudes_worktree_model_and_permission_mode_come_along(world):
-    world.run("sh", "-c", "git init; git -c user.name=x -c user.email=x@example.test commit --allow-empty -m x")
+    world.run(
+        "sh",
+        "-c",
+        "git init; git -c user.name=x -c user.email=x@example.test commit --allow-empty -m x",
+    )
     pool(world, "manual")
-    terminal = world.open("claude", "-w", "tree", "--model", "sonnet", "--permission-mode", "acceptEdits")
+    terminal = world.open(
+        "claude", "-w", "tree", "--model", "sonnet", "--permission-mode", "acceptEdits"
+    )
     model = talk(world, terminal, "claude", "first words").body["model"]
     terminal.press("\x1b[Z")
     terminal.expect("plan mode on")
     switch(world, "work")
     turn = talk(world, terminal, "claude", "second words")
-    assert turn.body["model"] == model and "plan mode on" in terminal.text.rpartition("now on work")[2]
-    assert psutil.Process(world.launch()["pid"]).cwd() == str(world.project / ".claude/worktrees/tree")
+    assert (
+        turn.body["model"] == model and "plan mode on" in terminal.text.rpartition("now on work")[2]
+    )
+    assert psutil.Process(world.launch()["pid"]).cwd() == str(
+        world.project / ".claude/worktrees/tree"
+    )
     assert world.run("git", "worktree", "list").stdout.count("\n") == 2

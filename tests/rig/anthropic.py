@@ -8,7 +8,13 @@ from datetime import UTC, datetime
 from .backend import Backend, Turn
 from .proxy import Response
 
-SCOPES = ["user:inference", "user:profile", "user:sessions:claude_code", "user:mcp_servers", "user:file_upload"]
+SCOPES = [
+    "user:inference",
+    "user:profile",
+    "user:sessions:claude_code",
+    "user:mcp_servers",
+    "user:file_upload",
+]
 
 
 def identifier(kind, name):
@@ -16,7 +22,9 @@ def identifier(kind, name):
 
 
 def failure(status, kind, message, headers=None):
-    return Response(status, {"type": "error", "error": {"type": kind, "message": message}}, headers or {})
+    return Response(
+        status, {"type": "error", "error": {"type": kind, "message": message}}, headers or {}
+    )
 
 
 def blocks_of(message):
@@ -65,7 +73,9 @@ class Anthropic(Backend):
         match request.path:
             case "/v1/messages":
                 turn = Turn(request.at, name, request.body, self.prompt(request.body))
-                if request.body.get("tools"):  # The rest are titles and the quota check of each terminal start.
+                if request.body.get(
+                    "tools"
+                ):  # The rest are titles and the quota check of each terminal start.
                     self.turns.append(turn)
                 response = self.message(turn, account)
                 turn.status = response.status
@@ -75,7 +85,11 @@ class Anthropic(Backend):
             case "/api/oauth/usage":
                 return self.usage(account)
             case "/api/oauth/profile":
-                person = {"uuid": identifier("account", name), "email": f"{name}@example.test", "display_name": name}
+                person = {
+                    "uuid": identifier("account", name),
+                    "email": f"{name}@example.test",
+                    "display_name": name,
+                }
                 organization = {
                     "uuid": identifier("org", name),
                     "name": f"{name} org",
@@ -85,7 +99,9 @@ class Anthropic(Backend):
                 }
                 return Response(200, {"account": person, "organization": organization})
             case "/api/oauth/claude_cli/roles":
-                return Response(200, {"organization_role": "admin", "organization_name": f"{name} org"})
+                return Response(
+                    200, {"organization_role": "admin", "organization_name": f"{name} org"}
+                )
         if request.path.endswith("/hello") or "event_logging" in request.path:
             return Response()
         return failure(404, "not_found_error", "not mocked")
@@ -101,7 +117,10 @@ class Anthropic(Backend):
             "refresh_token": f"sk-ant-ort01-fake-{name}.{self.accounts[name].refreshes}",
             "expires_in": 28800,
             "scope": " ".join(SCOPES),
-            "account": {"uuid": identifier("account", name), "email_address": f"{name}@example.test"},
+            "account": {
+                "uuid": identifier("account", name),
+                "email_address": f"{name}@example.test",
+            },
             "organization": {"uuid": identifier("org", name), "name": f"{name} org"},
         }
         return Response(200, grant)
@@ -123,7 +142,9 @@ class Anthropic(Backend):
         body = {
             "five_hour": short,
             "seven_day": week,
-            "seven_day_opus": week | {"utilization": 100} if account.mode == "model_limit" else None,
+            "seven_day_opus": week | {"utilization": 100}
+            if account.mode == "model_limit"
+            else None,
             "limits": [
                 {
                     "kind": kind,
@@ -142,23 +163,44 @@ class Anthropic(Backend):
 
     @staticmethod
     def prompt(body):
-        last = next((message for message in reversed(body.get("messages", [])) if message["role"] == "user"), None)
-        return "\n".join(block.get("text", f"<{block['type']}>") for block in blocks_of(last)) if last else ""
+        last = next(
+            (
+                message
+                for message in reversed(body.get("messages", []))
+                if message["role"] == "user"
+            ),
+            None,
+        )
+        return (
+            "\n".join(block.get("text", f"<{block['type']}>") for block in blocks_of(last))
+            if last
+            else ""
+        )
 
     def message(self, turn, account):
         (short, short_reset), (week, week_reset) = account.windows()
         model = turn.body.get("model", "")
-        signatures = {b.get("signature") for m in turn.body.get("messages", []) for b in blocks_of(m)}
+        signatures = {
+            b.get("signature") for m in turn.body.get("messages", []) for b in blocks_of(m)
+        }
         match account.mode:
             case "overloaded":
                 return failure(529, "overloaded_error", "Overloaded")
             case "throttled":
                 return failure(429, "rate_limit_error", "Too many requests")
             case "billing":
-                return failure(400, "invalid_request_error", "Your credit balance is too low to access the API.")
-            case "foreign" if signatures - {None, f"signed-{turn.account}"} or "Continue." in turn.prompt:
                 return failure(
-                    400, "invalid_request_error", "messages.1.content.0: Invalid `signature` in `thinking` block"
+                    400,
+                    "invalid_request_error",
+                    "Your credit balance is too low to access the API.",
+                )
+            case "foreign" if (
+                signatures - {None, f"signed-{turn.account}"} or "Continue." in turn.prompt
+            ):
+                return failure(
+                    400,
+                    "invalid_request_error",
+                    "messages.1.content.0: Invalid `signature` in `thinking` block",
                 )
         claim = {"limit": "five_hour", "weekly": "seven_day"}.get(account.mode)
         if account.mode == "model_limit" and "opus" in model:
@@ -176,27 +218,57 @@ class Anthropic(Backend):
             limits[f"{label}-status"] = "rejected" if used >= 100 else "allowed"
         headers = {f"anthropic-ratelimit-unified-{key}": value for key, value in limits.items()}
         if claim and not account.extra:
-            headers |= {"retry-after": max(1, limits["reset"] - int(time.time())), "x-should-retry": "true"}
-            return failure(429, "rate_limit_error", "This request would exceed your account's rate limit.", headers)
+            headers |= {
+                "retry-after": max(1, limits["reset"] - int(time.time())),
+                "x-should-retry": "true",
+            }
+            return failure(
+                429,
+                "rate_limit_error",
+                "This request would exceed your account's rate limit.",
+                headers,
+            )
         return self.reply(turn, headers)
 
     def reply(self, turn, headers):
-        command, background, text = self.script(turn, "<tool_result>" in turn.prompt or not turn.body.get("tools"))
+        command, background, text = self.script(
+            turn, "<tool_result>" in turn.prompt or not turn.body.get("tools")
+        )
         serial = f"{next(self.serial):020}"
         if command:
-            arguments = {"command": command, "description": "A step", "run_in_background": background}
-            block = {"type": "tool_use", "id": f"toolu_{serial}", "name": "Bash", "input": arguments}
-            opening, delta = block | {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(arguments)}
+            arguments = {
+                "command": command,
+                "description": "A step",
+                "run_in_background": background,
+            }
+            block = {
+                "type": "tool_use",
+                "id": f"toolu_{serial}",
+                "name": "Bash",
+                "input": arguments,
+            }
+            opening, delta = (
+                block | {"input": {}},
+                {"type": "input_json_delta", "partial_json": json.dumps(arguments)},
+            )
         else:
             block = {"type": "text", "text": text}
             opening, delta = block | {"text": ""}, {"type": "text_delta", "text": text}
         stop = {"stop_reason": "tool_use" if command else "end_turn", "stop_sequence": None}
         usage = {"input_tokens": 1000, "output_tokens": 500}
-        message = {"id": f"msg_{serial}", "type": "message", "role": "assistant", "model": turn.body.get("model")}
+        message = {
+            "id": f"msg_{serial}",
+            "type": "message",
+            "role": "assistant",
+            "model": turn.body.get("model"),
+        }
         if not turn.body.get("stream"):
             return Response(200, message | stop | {"content": [block], "usage": usage}, headers)
         events = [
-            {"type": "message_start", "message": message | {"content": [], "stop_reason": None, "usage": usage}},
+            {
+                "type": "message_start",
+                "message": message | {"content": [], "stop_reason": None, "usage": usage},
+            },
             {"type": "content_block_start", "index": 0, "content_block": opening},
             {"type": "content_block_delta", "index": 0, "delta": delta},
             {"type": "content_block_stop", "index": 0},

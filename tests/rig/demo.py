@@ -16,7 +16,10 @@ def show(world, line, expected=""):
     done = world.run("sh", "-c", line)
     # Codex's progress report is left out.
     told = [text for text in done.stderr.splitlines() if text.startswith("turnout: ")]
-    print(f"$ {line}\n{textwrap.indent(chr(10).join([*told, done.stdout]), '  ').rstrip()}", flush=True)
+    print(
+        f"$ {line}\n{textwrap.indent(chr(10).join([*told, done.stdout]), '  ').rstrip()}",
+        flush=True,
+    )
     if expected not in done.stdout + done.stderr:
         sys.exit(f"Expected {expected!r}: {done}")
 
@@ -41,7 +44,11 @@ def tour(world):
     heading("A job meets a limit after its tool call, and is resumed, not rerun")
     show(world, "ctl pool own work spare --mode auto")
     world.mock["codex"].accounts["work"].after_tool = "limit"
-    show(world, f"{CODEX} -s danger-full-access 'RUN:echo once >> log'; cat log", "answered by spare\nonce\n")
+    show(
+        world,
+        f"{CODEX} -s danger-full-access 'RUN:echo once >> log'; cat log",
+        "answered by spare\nonce\n",
+    )
 
     heading("A terminal session meets a limit, and goes on in the same terminal")
     terminal = world.open("claude", size=(50, 100))

@@ -26,10 +26,15 @@ def main(command):
     unshare = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
     if os.getuid():
         unshare += ["--map-current-user", "--keep-caps"]
-    if shutil.which("unshare") and subprocess.run([*unshare, "true"], capture_output=True).returncode == 0:
+    if (
+        shutil.which("unshare")
+        and subprocess.run([*unshare, "true"], capture_output=True).returncode == 0
+    ):
         command = [*unshare, sys.executable, "-I", __file__, "--init", *command]
     else:
-        print("No namespaces here: HTTPS_PROXY alone keeps the CLIs off the network.", file=sys.stderr)
+        print(
+            "No namespaces here: HTTPS_PROXY alone keeps the CLIs off the network.", file=sys.stderr
+        )
     os.execvp(command[0], command)
 
 

@@ -9,8 +9,16 @@ from .proxy import Response
 
 
 def unsigned_token(name, lifetime=10 * 86400):
-    auth = {"chatgpt_plan_type": "plus", "chatgpt_account_id": f"acct-{name}", "chatgpt_user_id": f"user-{name}"}
-    claims = {"email": f"{name}@example.test", "exp": int(time.time() + lifetime), "https://api.openai.com/auth": auth}
+    auth = {
+        "chatgpt_plan_type": "plus",
+        "chatgpt_account_id": f"acct-{name}",
+        "chatgpt_user_id": f"user-{name}",
+    }
+    claims = {
+        "email": f"{name}@example.test",
+        "exp": int(time.time() + lifetime),
+        "https://api.openai.com/auth": auth,
+    }
     parts = [json.dumps({"alg": "none", "typ": "JWT"}), json.dumps(claims), "made up"]
     return ".".join(base64.urlsafe_b64encode(part.encode()).decode().rstrip("=") for part in parts)
 
@@ -53,13 +61,19 @@ class OpenAI(Backend):
         (directory / "auth.json").write_text(json.dumps(login))
         (directory / "auth.json").chmod(0o600)
         # A bundled model's name would open the terminal UI on an upgrade dialog.
-        settings = 'model = "mock-model"\ncheck_for_update_on_startup = false\nanalytics.enabled = false\n'
-        trust = "".join(f'[projects.{json.dumps(str(folder))}]\ntrust_level = "trusted"\n' for folder in trusted)
+        settings = (
+            'model = "mock-model"\ncheck_for_update_on_startup = false\nanalytics.enabled = false\n'
+        )
+        trust = "".join(
+            f'[projects.{json.dumps(str(folder))}]\ntrust_level = "trusted"\n' for folder in trusted
+        )
         (directory / "config.toml").write_text(settings + trust)
 
     def account_of(self, request):
         try:
-            return json.loads(base64.urlsafe_b64decode(request.bearer.split(".")[1] + "=="))["email"].split("@")[0]
+            return json.loads(base64.urlsafe_b64decode(request.bearer.split(".")[1] + "=="))[
+                "email"
+            ].split("@")[0]
         except (IndexError, ValueError):
             return f"key:{request.bearer}" if request.bearer else ""
 
@@ -67,24 +81,38 @@ class OpenAI(Backend):
         match "/".join(request.path.split("/")[-2:]):
             case "codex/responses" | "v1/responses":
                 # 426 makes Codex give up its WebSocket at once.
-                return self.turn(request, name, account) if request.method == "POST" else Response(426)
+                return (
+                    self.turn(request, name, account) if request.method == "POST" else Response(426)
+                )
             case "oauth/token":
                 token = request.body.get("refresh_token")
                 if holder := self.refresh(token) if token else self.signing_in:
                     return Response(200, self.tokens(holder))
-                return Response(401, {"error": {"code": "refresh_token_reused", "message": "Already used"}})
+                return Response(
+                    401, {"error": {"code": "refresh_token_reused", "message": "Already used"}}
+                )
             case "deviceauth/usercode":
-                return Response(200, {"device_auth_id": "device", "user_code": "ABCD-1234", "interval": "1"})
+                return Response(
+                    200, {"device_auth_id": "device", "user_code": "ABCD-1234", "interval": "1"}
+                )
             case "deviceauth/token":
-                return Response(200, {"authorization_code": "code", "code_challenge": "a", "code_verifier": "b"})
+                return Response(
+                    200, {"authorization_code": "code", "code_challenge": "a", "code_verifier": "b"}
+                )
             case "accounts/check":
-                free = dict.fromkeys(["workspace_backend_origin", "account_routing_override"], "NO_CONSTRAINT")
+                free = dict.fromkeys(
+                    ["workspace_backend_origin", "account_routing_override"], "NO_CONSTRAINT"
+                )
                 workspace = {"id": f"acct-{name}", "plan_type": "plus"} | free
-                return Response(200, {"accounts": [workspace], "default_account_id": workspace["id"]})
+                return Response(
+                    200, {"accounts": [workspace], "default_account_id": workspace["id"]}
+                )
             case "wham/usage":
                 return self.usage(name, account)
             case "codex/models":
-                return Response(200, {"models": [model_entry(*pair) for pair in enumerate(account.models)]})
+                return Response(
+                    200, {"models": [model_entry(*pair) for pair in enumerate(account.models)]}
+                )
             case "config/bundle" | "settings/user" | "oauth/revoke":
                 return Response()
         return Response(404, {"detail": "not mocked"})
@@ -113,14 +141,20 @@ class OpenAI(Backend):
             "plan_type": "plus",
             "rate_limit": limit | {"allowed": not spent, "limit_reached": spent},
             "rate_limit_reached_type": {"type": "rate_limit_reached"} if spent else None,
-            "credits": {"has_credits": account.extra, "unlimited": False, "balance": "25.5" if account.extra else "0"},
+            "credits": {
+                "has_credits": account.extra,
+                "unlimited": False,
+                "balance": "25.5" if account.extra else "0",
+            },
             "rate_limit_reset_credits": {"available_count": 0},
         }
         return Response(200, body)
 
     def turn(self, request, name, account):
         items = request.body.get("input", [])
-        newest = max((index for index, item in enumerate(items) if item.get("role") == "user"), default=0)
+        newest = max(
+            (index for index, item in enumerate(items) if item.get("role") == "user"), default=0
+        )
         prompt = "\n".join(part.get("text", "") for part in items[newest].get("content", []))
         turn = Turn(request.at, name, request.body, prompt)
         if request.body.get("tools"):  # The rest are titles.
@@ -142,13 +176,17 @@ class OpenAI(Backend):
 
     def failure(self, turn, account, headers):
         def error(status, kind, message, **more):
-            return Response(status, {"error": {"type": kind, "code": kind, "message": message} | more})
+            return Response(
+                status, {"error": {"type": kind, "code": kind, "message": message} | more}
+            )
 
         seals = {item.get("encrypted_content") for item in turn.body.get("input", [])}
         match account.mode:
             case "limit" | "weekly" if not account.extra:
                 reset = account.windows()[account.mode == "weekly"][1]
-                response = error(429, "usage_limit_reached", "Limit reached", plan_type="plus", resets_at=reset)
+                response = error(
+                    429, "usage_limit_reached", "Limit reached", plan_type="plus", resets_at=reset
+                )
                 response.headers = headers
                 return response
             case "billing":
@@ -160,7 +198,9 @@ class OpenAI(Backend):
             case "revoked":
                 return error(401, "token_expired", "Expired")
             case "foreign" if seals - {None, f"sealed-{turn.account}"}:
-                return error(400, "invalid_encrypted_content", "The encrypted content could not be verified.")
+                return error(
+                    400, "invalid_encrypted_content", "The encrypted content could not be verified."
+                )
         return None
 
     def reply(self, turn, tool_answered, headers):
@@ -173,7 +213,12 @@ class OpenAI(Backend):
             "encrypted_content": f"sealed-{turn.account}",
         }
         if command:
-            item = {"type": "function_call", "id": f"fc_{serial}", "call_id": f"call_{serial}", "name": "exec_command"}
+            item = {
+                "type": "function_call",
+                "id": f"fc_{serial}",
+                "call_id": f"call_{serial}",
+                "name": "exec_command",
+            }
             item["arguments"] = json.dumps({"cmd": command})
         else:
             item = {"type": "message", "id": f"msg_{serial}", "role": "assistant"}

@@ -13,7 +13,10 @@ from urllib.parse import parse_qsl, urlsplit
 import trustme
 import zstandard
 
-DECODERS = {"gzip": gzip.decompress, "zstd": lambda raw: zstandard.ZstdDecompressor().decompressobj().decompress(raw)}
+DECODERS = {
+    "gzip": gzip.decompress,
+    "zstd": lambda raw: zstandard.ZstdDecompressor().decompressobj().decompress(raw),
+}
 
 
 @dataclasses.dataclass
@@ -51,7 +54,11 @@ class Proxy(ThreadingHTTPServer):
         self.backends, self.contexts, self.authority = backends, {}, trustme.CA()
         self.authority.cert_pem.write_to_path(str(ca_file))
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.env = {"HTTPS_PROXY": self.url, "NODE_EXTRA_CA_CERTS": str(ca_file), "CODEX_CA_CERTIFICATE": str(ca_file)}
+        self.env = {
+            "HTTPS_PROXY": self.url,
+            "NODE_EXTRA_CA_CERTS": str(ca_file),
+            "CODEX_CA_CERTIFICATE": str(ca_file),
+        }
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def context(self, host):
@@ -85,7 +92,9 @@ class Tunnel(BaseHTTPRequestHandler):
     def do_CONNECT(self):
         self.send_response(200)
         self.end_headers()
-        self.connection = self.server.context(self.path.split(":")[0]).wrap_socket(self.connection, server_side=True)
+        self.connection = self.server.context(self.path.split(":")[0]).wrap_socket(
+            self.connection, server_side=True
+        )
         self.rfile, self.wfile = self.connection.makefile("rb"), self.connection.makefile("wb")
         self.close_connection = False
 
@@ -100,9 +109,15 @@ class Tunnel(BaseHTTPRequestHandler):
             body = dict(parse_qsl(raw.decode(errors="replace")))
         host = headers.get("host", "").split(":")[0]
         request = Request(time.time(), host, self.command, urlsplit(self.path).path, headers, body)
-        backend = next((backend for backend in self.server.backends if host.endswith(backend.hosts)), None)
+        backend = next(
+            (backend for backend in self.server.backends if host.endswith(backend.hosts)), None
+        )
         response = backend.answer(request) if backend else Response(404)
-        data = response.body if isinstance(response.body, bytes) else json.dumps(response.body).encode()
+        data = (
+            response.body
+            if isinstance(response.body, bytes)
+            else json.dumps(response.body).encode()
+        )
         self.send_response(response.status)
         for key, value in (
             {"content-type": "application/json", "content-length": len(data)} | response.headers

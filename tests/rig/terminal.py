@@ -38,7 +38,9 @@ class Terminal:
     def __init__(self, argv, env, cwd, size=(50, 140)):
         self.screen = pyte.Screen(size[1], size[0])
         self.stream, self.raw, self.lock = pyte.ByteStream(self.screen), b"", threading.Lock()
-        self.child = pexpect.spawn(argv[0], list(argv[1:]), env=env, cwd=str(cwd), dimensions=size, use_poll=True)
+        self.child = pexpect.spawn(
+            argv[0], list(argv[1:]), env=env, cwd=str(cwd), dimensions=size, use_poll=True
+        )
         self.child.delaybeforesend = None
         self.open = True
         self.reader = threading.Thread(target=self.read, daemon=True)
@@ -82,7 +84,9 @@ class Terminal:
         self.reader.join(30)
         assert not self.reader.is_alive(), self.text
         self.child.wait()
-        return self.child.exitstatus if self.child.signalstatus is None else -self.child.signalstatus
+        return (
+            self.child.exitstatus if self.child.signalstatus is None else -self.child.signalstatus
+        )
 
     def close(self):
         self.open = False

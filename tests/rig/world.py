@@ -64,7 +64,9 @@ class World:
         return self.home / (f".{provider}" if name == "main" else f".{provider}-{name}")
 
     def sign_in(self, provider, name, login=None, **options):
-        self.mock[provider].sign_in(self.dir(provider, name), login or name, **{"trusted": [self.project]} | options)
+        self.mock[provider].sign_in(
+            self.dir(provider, name), login or name, **{"trusted": [self.project]} | options
+        )
 
     def enable(self, *names, providers=PROVIDERS):
         """Installs the shims, with `main` and these accounts signed in and added."""
@@ -73,7 +75,9 @@ class World:
                 self.sign_in(provider, name)
         self.ctl("enable", "--no-modify-path")
         status = self.json("daemon", "status")
-        self.shims, self.config, self.socket = (Path(status[key]) for key in ("shims", "config", "socket"))
+        self.shims, self.config, self.socket = (
+            Path(status[key]) for key in ("shims", "config", "socket")
+        )
         self.state = self.socket.parent
         self.env["PATH"] = f"{self.shims}:{self.env['PATH']}"
         # Codex runs commands in a login shell, and Debian's resets PATH.
@@ -81,7 +85,8 @@ class World:
         with self.config.open("a") as config:
             for provider in providers:
                 config.writelines(
-                    f'[accounts.{provider}.{name}]\ndir = "{self.dir(provider, name)}"\n' for name in names
+                    f'[accounts.{provider}.{name}]\ndir = "{self.dir(provider, name)}"\n'
+                    for name in names
                 )
         return self
 
@@ -89,20 +94,34 @@ class World:
         """Puts a program in the place of both CLIs: this text, or the one that reports how it was started."""
         for name in PROVIDERS:
             (self.bin / name).unlink()
-            (self.bin / name).write_text(script or f"#!{sys.executable} -IS\n{(RIG / 'stand_in.py').read_text()}")
+            (self.bin / name).write_text(
+                script or f"#!{sys.executable} -IS\n{(RIG / 'stand_in.py').read_text()}"
+            )
             (self.bin / name).chmod(0o755)
         return self
 
     def environment(self, changes=None):
-        return {key: str(value) for key, value in (self.env | (changes or {})).items() if value is not None}
+        return {
+            key: str(value)
+            for key, value in (self.env | (changes or {})).items()
+            if value is not None
+        }
 
     def start(self, *argv, env=None, cwd=None, **options):
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        streams = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+        }
         text = {"encoding": "utf-8", "errors": "surrogateescape"}
-        return subprocess.Popen(argv, env=self.environment(env), cwd=cwd or self.project, **streams | text | options)
+        return subprocess.Popen(
+            argv, env=self.environment(env), cwd=cwd or self.project, **streams | text | options
+        )
 
     def run(self, *argv, input=None, timeout=90, **options):
-        process = self.start(*argv, **options | ({} if input is None else {"stdin": subprocess.PIPE}))
+        process = self.start(
+            *argv, **options | ({} if input is None else {"stdin": subprocess.PIPE})
+        )
         out, err = process.communicate(input, timeout)
         return subprocess.CompletedProcess(argv, process.returncode, out, err)
 
@@ -118,7 +137,9 @@ class World:
         return self.json("ps")["launches"]
 
     def events(self, *kinds):
-        return [event for event in self.json("history")["events"] if not kinds or event["kind"] in kinds]
+        return [
+            event for event in self.json("history")["events"] if not kinds or event["kind"] in kinds
+        ]
 
     def ask(self, provider, *argv, **options):
         """One headless turn."""
@@ -138,7 +159,9 @@ class World:
 
     def shell(self, env=None, **options):
         """An interactive bash, with job control, at its prompt."""
-        terminal = self.terminal("bash", "--norc", "--noprofile", env={"PS1": PROMPT + " "} | (env or {}), **options)
+        terminal = self.terminal(
+            "bash", "--norc", "--noprofile", env={"PS1": PROMPT + " "} | (env or {}), **options
+        )
         terminal.expect(PROMPT)
         return terminal
 
@@ -202,19 +225,28 @@ class World:
         turns = self.mock[provider].turns
         before = len(turns)
         terminal.enter(prompt)
-        return terminal.until(lambda: next((turn for turn in turns[before:] if prompt in turn.prompt), None))
+        return terminal.until(
+            lambda: next((turn for turn in turns[before:] if prompt in turn.prompt), None)
+        )
 
     def launch(self, condition=lambda launch: True, timeout=20):
         """The one running launch, once it is confirmed and meets the condition."""
 
         def found():
             launches = self.launches()
-            return len(launches) == 1 and launches[0]["confirmed"] and condition(launches[0]) and launches[0]
+            return (
+                len(launches) == 1
+                and launches[0]["confirmed"]
+                and condition(launches[0])
+                and launches[0]
+            )
 
         return eventually(found, timeout, self.describe)
 
     def describe(self):
-        return "\n".join([self.ctl("ps"), self.ctl("history"), *(terminal.text for terminal in self.terminals)])
+        return "\n".join(
+            [self.ctl("ps"), self.ctl("history"), *(terminal.text for terminal in self.terminals)]
+        )
 
     def read_limits(self):
         """With fresh figures the daemon probes nothing unasked, so a test decides what it learns, and when."""
@@ -222,7 +254,13 @@ class World:
         eventually(lambda: len(self.processes()) == len(self.daemons()))
         for path in self.home / ".claude.json", *self.home.glob(".claude-*/.claude.json"):
             path.write_text(
-                json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "cachedUsageUtilization"})
+                json.dumps(
+                    {
+                        k: v
+                        for k, v in json.loads(path.read_text()).items()
+                        if k != "cachedUsageUtilization"
+                    }
+                )
             )
 
     def transcripts(self, provider, name):

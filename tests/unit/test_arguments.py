@@ -30,7 +30,10 @@ def words(line):
         ("codex exec ID", {"session": None}),
         ("codex exec -- resume", {"picks": False}),
         ("codex archive ID", {"kind": "command", "session": ID}),
-        ("codex --future value exec resume ID", {"kind": "headless", "session": ID, "restartable": False}),
+        (
+            "codex --future value exec resume ID",
+            {"kind": "headless", "session": ID, "restartable": False},
+        ),
         ("codex app-server --listen stdio://", {"kind": "server"}),
         ("codex app-server daemon stop", {"kind": "command"}),
         ("codex review", {"kind": "headless", "restartable": False}),
@@ -88,7 +91,9 @@ def test_the_newest_session_by_its_id(line, expected):
 def test_a_successors_flags(line, expected, cwd):
     arguments, args = words(line)
     progress = Progress(0, answered=1, model="last", permissions="acceptEdits")
-    assert arguments.successor(args, Resumption(ID, "", progress, 0, "/own", "/tree", "Continue.", True)) == (
+    assert arguments.successor(
+        args, Resumption(ID, "", progress, 0, "/own", "/tree", "Continue.", True)
+    ) == (
         words(expected)[1],
         cwd,
     )

@@ -17,6 +17,8 @@ def test_settings_that_are_a_link_to_a_credential_are_not_read(tmp_path, credent
     for name in credential, "plain.json":
         (tmp_path / name).write_text('{"apiKeyHelper": "true"}')
     assert claude.outranking(account, [], str(project)) == []
-    assert claude.outranking(account, ["--settings", "../plain.json"], str(project)) == ["apiKeyHelper in --settings"]
+    assert claude.outranking(account, ["--settings", "../plain.json"], str(project)) == [
+        "apiKeyHelper in --settings"
+    ]
     with pytest.raises(Refusal, match="leads to a credential"):
         claude.hooks.status_command(account)

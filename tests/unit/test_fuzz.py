@@ -18,7 +18,7 @@ from controld.providers.codex.arguments import FLAGS as CODEX_FLAGS
 from controld.providers.interface import Resumption
 from controld.rules import failover, limits
 from controld.store import config
-from controld.words import rfc3339
+from controld.text import rfc3339
 from shim import Refusal, client
 
 ID = "01234567-89ab-cdef-0123-456789abcdef"
@@ -62,7 +62,9 @@ def use(reading):
     """As the daemon would."""
     usage = limits.merge(Usage(), reading, 1.8e9)
     assert protocol.loads(protocol.dumps(usage), Usage) == usage
-    failover.trouble(failover.Member(Account("x", "a", "", "", None), usage=usage), 98, "m", 1.8e9)
+    failover.trouble(
+        failover.AccountState(Account("x", "a", "", "", None), usage=usage), 98, "m", 1.8e9
+    )
     for window in usage.windows:
         rfc3339(window.resets_at)
 
@@ -73,27 +75,55 @@ def test_arguments(provider):
         *{"claude": CLAUDE_FLAGS, "codex": CODEX_FLAGS}[provider],
         *["exec", "resume", "fork", "--last", "-c", "-p", ID] * 5,
     ]
-    vocabulary += ["", "-", "--", "--=", "-pcr", "-m=", "--model=", "--future", "-Z", "\udcff", "a=b", "mcp"] * 2
+    vocabulary += [
+        "",
+        "-",
+        "--",
+        "--=",
+        "-pcr",
+        "-m=",
+        "--model=",
+        "--future",
+        "-Z",
+        "\udcff",
+        "a=b",
+        "mcp",
+    ] * 2
     for _ in range(5000):
         args = rng.choices(vocabulary, k=rng.randrange(7))
         call = arguments.parse(args, True)
         if call.latest:
             assert arguments.parse(arguments.by_id(args, ID), True).session == ID, args
         if call.restartable and not any("--max-" in word for word in args):
-            successor, _ = arguments.successor(args, Resumption(ID, "", Progress(0), 0, "/", "/", "Continue.", True))
+            successor, _ = arguments.successor(
+                args, Resumption(ID, "", Progress(0), 0, "/", "/", "Continue.", True)
+            )
             again = arguments.parse(successor, True)
-            assert (again.kind, again.session, again.fork, again.restartable) == (call.kind, ID, False, True), args
+            assert (again.kind, again.session, again.fork, again.restartable) == (
+                call.kind,
+                ID,
+                False,
+                True,
+            ), args
         assert not arguments.parse(["--future", *args], True).restartable
 
 
 def test_transcripts(world, provider, tmp_path):
     world.mock[provider].accounts["main"].after_tool = "limit"
     world.ask(provider, "RUN:true")
-    entries = [json.loads(line) for line in world.transcripts(provider, "main")[0].open() if len(line) < 5000]
+    entries = [
+        json.loads(line)
+        for line in world.transcripts(provider, "main")[0].open()
+        if len(line) < 5000
+    ]
     rng, transcript, readings = random.Random(5), PROVIDERS[provider].transcript, 0
     for _ in range(300):
-        lines = [json.dumps(mutated(entry, rng), separators=(",", ":")).encode() for entry in entries]
-        lines = [line[: rng.randrange(len(line))] if rng.random() < 0.05 else line for line in lines]
+        lines = [
+            json.dumps(mutated(entry, rng), separators=(",", ":")).encode() for entry in entries
+        ]
+        lines = [
+            line[: rng.randrange(len(line))] if rng.random() < 0.05 else line for line in lines
+        ]
         progress = Progress(0)
         for line in lines:
             transcript.digest(line, progress)
@@ -106,7 +136,10 @@ def test_transcripts(world, provider, tmp_path):
 
 def test_probe_replies(world, provider):
     world.mock[provider].accounts["main"].extra = True
-    probe, account = PROVIDERS[provider].probe, Account(provider, "main", *[str(world.dir(provider, "main"))] * 3)
+    probe, account = (
+        PROVIDERS[provider].probe,
+        Account(provider, "main", *[str(world.dir(provider, "main"))] * 3),
+    )
     args, _, questions = probe.question()
     process, messages = world.start(world.bin / provider, *args, stdin=-1), []
     print(*map(json.dumps, questions), sep="\n", file=process.stdin, flush=True)
@@ -114,7 +147,9 @@ def test_probe_replies(world, provider):
         messages.append(json.loads(process.stdout.readline()))
     rng, readings = random.Random(6), 0
     for _ in range(5000):
-        changed = [each if isinstance(each := mutated(message, rng), dict) else {} for message in messages]
+        changed = [
+            each if isinstance(each := mutated(message, rng), dict) else {} for message in messages
+        ]
         if (probed := probe.answer(account, changed, 1.8e9)) and probed.reading:
             use(probed.reading)
             readings += 1
@@ -126,9 +161,15 @@ def test_an_unknown_window_is_kept_and_binds_nothing():
         "five_hour": {"utilization": 5, "new": 1},
         "tidal": {"utilization": 100, "resets_at": "2099-01-01T00:00:00Z"},
     }
-    reply = {"response": {"request_id": "1", "subtype": "success", "response": {"rate_limits": limits_}}}
-    reading = PROVIDERS["claude"].probe.answer(Account("claude", "a", "/nowhere", "", ""), [reply], 1.8e9).reading
-    assert [(w.name, w.binding) for w in reading.windows] == [("5h", True), ("tidal", False)]
+    reply = {
+        "response": {"request_id": "1", "subtype": "success", "response": {"rate_limits": limits_}}
+    }
+    reading = (
+        PROVIDERS["claude"]
+        .probe.answer(Account("claude", "a", "/nowhere", "", ""), [reply], 1.8e9)
+        .reading
+    )
+    assert [(w.name, w.account_wide) for w in reading.windows] == [("5h", True), ("tidal", False)]
 
 
 def test_codex_windows_are_named_by_their_length():
@@ -137,9 +178,15 @@ def test_codex_windows_are_named_by_their_length():
         "individualLimit": {"remainingPercent": 75, "limit": "8", "used": "2"},
     }
     spark = {"limitId": "spark", "primary": {"usedPercent": 100, "windowDurationMins": 300}}
-    results = [{"account": {"type": "chatgpt"}}, {"rateLimits": own, "rateLimitsByLimitId": {"spark": spark}}, {}]
-    probed = PROVIDERS["codex"].probe.answer(None, [{"id": n, "result": r} for n, r in enumerate(results, 2)], 0)
-    assert [(w.name, w.used_percent, w.binding) for w in probed.reading.windows] == [
+    results = [
+        {"account": {"type": "chatgpt"}},
+        {"rateLimits": own, "rateLimitsByLimitId": {"spark": spark}},
+        {},
+    ]
+    probed = PROVIDERS["codex"].probe.answer(
+        None, [{"id": n, "result": r} for n, r in enumerate(results, 2)], 0
+    )
+    assert [(w.name, w.used_percent, w.account_wide) for w in probed.reading.windows] == [
         ("5h spark", 100, False),
         ("7d", 9, True),
         ("monthly", 25, False),
@@ -159,7 +206,13 @@ async def test_socket_messages(fake, caplog):
         "CODEX_HOME": "",
         "TZ": "UTC",
     }
-    base = {"cwd": str(fake.project), "pid": 0, "env": env, "provider": "claude", "args": ["-p", "--resume", ID]}
+    base = {
+        "cwd": str(fake.project),
+        "pid": 0,
+        "env": env,
+        "provider": "claude",
+        "args": ["-p", "--resume", ID],
+    }
     base |= {
         "session": "last",
         "account": "spare",
@@ -172,17 +225,21 @@ async def test_socket_messages(fake, caplog):
         "columns": 80,
         "kinds": ["launch"],
     }
-    probing = protocol.List, protocol.Usage
-    ops = [kind.__name__.lower() for kind in routes.ROUTES if kind not in probing]
+    probing = protocol.ListRequest, protocol.UsageRequest
+    ops = [protocol.op_name(kind.__name__) for kind in routes.ROUTES if kind not in probing]
     rng, answered = random.Random(7), 0
     async with trio.open_nursery() as nursery:
         core = Core(places, nursery, resident=False)
-        receipt = (await routes.answer(core, protocol.decode(json.dumps(base | {"op": "launch"}).encode())))["receipt"]
+        receipt = (
+            await routes.answer(core, protocol.decode(json.dumps(base | {"op": "launch"}).encode()))
+        )["receipt"]
         base["receipt"] = json.loads(protocol.dumps(receipt))
         for _ in range(4000):
             op = rng.choice(ops)
             with contextlib.suppress(Refusal):
-                reply = await routes.answer(core, protocol.decode(json.dumps(mutated(base | {"op": op}, rng)).encode()))
+                reply = await routes.answer(
+                    core, protocol.decode(json.dumps(mutated(base | {"op": op}, rng)).encode())
+                )
                 assert "controld failed" not in reply.get("error", ""), caplog.text
                 answered += bool(client.decode(protocol.encode(reply)))
         nursery.cancel_scope.cancel()

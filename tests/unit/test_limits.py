@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from controld.model import Account, Identity, Reading, Standing, Switch, Usage, Window
+from controld.model import Account, Identity, Reading, SignInState, Switch, Usage, Window
 from controld.rules import failover, limits, switching
-from controld.rules.failover import Member
+from controld.rules.failover import AccountState
 
 NOW = 1_000_000
 
@@ -15,12 +15,19 @@ def window(percent, name="5h", resets_in=3600, **more):
 
 
 def merged(*readings, now=NOW):
-    return functools.reduce(lambda usage, reading: limits.merge(usage, reading, now), readings, Usage())
+    return functools.reduce(
+        lambda usage, reading: limits.merge(usage, reading, now), readings, Usage()
+    )
 
 
 def member(name, percent=None, login=None, trusted=True, models=None, **standing):
     usage = merged(Reading(NOW, () if percent is None else (window(percent),), models=models))
-    return Member(Account("x", name, name, name, name), Standing(Identity(login or name), **standing), usage, trusted)
+    return AccountState(
+        Account("x", name, name, name, name),
+        SignInState(Identity(login or name), **standing),
+        usage,
+        trusted,
+    )
 
 
 @pytest.mark.parametrize(
@@ -30,7 +37,7 @@ def member(name, percent=None, login=None, trusted=True, models=None, **standing
         (Reading(NOW, (window(100), window(100, "7d", 9000))), (True, NOW + 9000)),
         (Reading(NOW, (window(40),), allowed=False), (True, None)),
         (Reading(NOW, (window(99.9),)), (False, None)),
-        (Reading(NOW, (window(100, "7d Opus", binding=False),)), (False, None)),
+        (Reading(NOW, (window(100, "7d Opus", account_wide=False),)), (False, None)),
         (Reading(NOW, (window(100, resets_in=None),)), (False, None)),
         (Reading(NOW, (window(100),), extra=True), (False, None)),
         (Reading(NOW - 60, (window(100, resets_in=-1),), allowed=False), (False, None)),
@@ -47,7 +54,10 @@ def test_no_data_and_a_passed_reset_are_not_zero():
 
 
 def test_a_window_that_is_no_longer_reported_is_dropped():
-    usage = merged(Reading(NOW - 9, (window(1), window(2, "7d"))), Reading(NOW - 5, (window(3, "7d"),), complete=True))
+    usage = merged(
+        Reading(NOW - 9, (window(1), window(2, "7d"))),
+        Reading(NOW - 5, (window(3, "7d"),), complete=True),
+    )
     assert [(each.name, each.used_percent) for each in usage.windows] == [("7d", 3)]
 
 
@@ -57,7 +67,10 @@ def test_the_order_in_which_evidence_arrives_does_not_matter():
         readings = [
             Reading(
                 NOW - age,
-                tuple(window(rng.randrange(101), name) for name in rng.sample("abc", rng.randint(1, 3))),
+                tuple(
+                    window(rng.randrange(101), name)
+                    for name in rng.sample("abc", rng.randint(1, 3))
+                ),
                 rng.random() < 0.3,
                 rng.choice([None, True, False]),
                 rng.choice([None, True, False]),
@@ -65,14 +78,19 @@ def test_the_order_in_which_evidence_arrives_does_not_matter():
             for age in range(6)
         ]
         one, other = merged(*readings), merged(*rng.sample(readings, 6))
-        assert set(one.windows) == set(other.windows) and (one.allowed, one.extra) == (other.allowed, other.extra)
+        assert set(one.windows) == set(other.windows) and (one.allowed, one.extra) == (
+            other.allowed,
+            other.extra,
+        )
         assert {(w.name, w.used_percent) for w in readings[0].windows} <= {
             (w.name, w.used_percent) for w in other.windows
         }
 
 
 def test_evidence_from_before_the_clock_was_set_back_gives_way():
-    usage = limits.merge(merged(Reading(NOW, (window(100),))), Reading(NOW - 9000, (window(5),)), NOW - 9000)
+    usage = limits.merge(
+        merged(Reading(NOW, (window(100),))), Reading(NOW - 9000, (window(5),)), NOW - 9000
+    )
     assert [each.used_percent for each in usage.windows] == [5]
 
 
@@ -87,7 +105,11 @@ def test_evidence_from_before_the_clock_was_set_back_gives_way():
         (100, [member("a", 1, login="own")], None),
         (
             100,
-            [member("a", 1, signed_in=False), member("b", 1, signing_in=True), member("c", 1, fault="changed")],
+            [
+                member("a", 1, signed_in=False),
+                member("b", 1, signing_in=True),
+                member("c", 1, fault="changed"),
+            ],
             None,
         ),
         (100, [member("a", 1, models=("other",)), member("b", 50, models=("wanted",))], "b"),
@@ -145,7 +167,10 @@ def test_when_a_probe_is_due(age, tried, failures, watched, used, due):
 
 def test_a_passed_reset_is_probed_once_even_when_nobody_looks():
     usage = merged(Reading(NOW - 9000, (window(100, resets_in=-5),)))
-    assert [limits.probe_due(usage, NOW - ago, 0, False, 0, NOW) for ago in (9000, 2)] == [True, False]
+    assert [limits.probe_due(usage, NOW - ago, 0, False, 0, NOW) for ago in (9000, 2)] == [
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -159,21 +184,35 @@ def test_a_passed_reset_is_probed_once_even_when_nobody_looks():
     ],
 )
 def test_the_forecast(samples, full_in):
-    found = limits.forecast(window(60, at=NOW), [(NOW + at, percent) for at, percent in samples], NOW)
+    found = limits.forecast(
+        window(60, at=NOW), [(NOW + at, percent) for at, percent in samples], NOW
+    )
     assert found == (full_in and NOW + full_in)
 
 
 def test_automatic_switches_are_rationed():
     left = [("a", NOW - 10), ("b", NOW - 20), ("c", NOW - 3601)]
-    assert failover.recently_left(left, NOW) == ["a", "b"] and failover.may_switch_itself(left, False, False, NOW)
+    assert failover.recently_left(left, NOW) == ["a", "b"] and failover.may_switch_itself(
+        left, False, False, NOW
+    )
     assert not failover.may_switch_itself([*left, ("d", NOW)], False, False, NOW)
-    assert not failover.may_switch_itself([], True, False, NOW) and not failover.may_switch_itself([], False, True, NOW)
+    assert not failover.may_switch_itself([], True, False, NOW) and not failover.may_switch_itself(
+        [], False, True, NOW
+    )
 
 
 def test_a_switch_is_confirmed_only_by_way_of_every_step():
     switch, steps = Switch("a", "b"), []
     for happening in "passed", "idle", "ended", "copied", "held":
         steps.append(switch := switching.advance(switch, happening))
-    assert [each.step for each in steps] == ["checked", "stopping", "copying", "starting", "confirmed"]
+    assert [each.step for each in steps] == [
+        "checked",
+        "stopping",
+        "copying",
+        "starting",
+        "confirmed",
+    ]
     assert {switching.advance(each, "failed").step for each in steps[:-1]} == {"rolled_back"}
-    assert [source for (source, _), step in switching.STEPS.items() if step == "confirmed"] == ["starting"]
+    assert [source for (source, _), step in switching.STEPS.items() if step == "confirmed"] == [
+        "starting"
+    ]

@@ -8,25 +8,31 @@ import trio
 
 from controld.daemon import monitor, probes
 from controld.daemon.core import Core
-from controld.model import Probed, Reading
+from controld.model import ProbeResult, Reading
 
 
 @pytest.fixture
 def core(world, nursery):
-    core = Core(json.loads((world.shims.parent / "install.json").read_text())["places"], nursery, resident=True)
+    core = Core(
+        json.loads((world.shims.parent / "install.json").read_text())["places"],
+        nursery,
+        resident=True,
+    )
     core.refresh()
     monitor.heard_from(core, world.environment())
     return core
 
 
-async def test_two_probes_run_at_a_time_and_one_serves_all_who_ask(core, monkeypatch, autojump_clock):
+async def test_two_probes_run_at_a_time_and_one_serves_all_who_ask(
+    core, monkeypatch, autojump_clock
+):
     spans = []
 
     async def slow(core, account, report):
         began = trio.current_time()
         await trio.sleep(10)
         spans.append(began)
-        report(Probed(error="no figures"))
+        report(ProbeResult(error="no figures"))
 
     monkeypatch.setattr(probes, "run", slow)
     async with trio.open_nursery() as askers:
@@ -35,7 +41,9 @@ async def test_two_probes_run_at_a_time_and_one_serves_all_who_ask(core, monkeyp
     assert spans == [0, 0, 10, 10, 20, 20]
 
 
-async def test_probes_that_hang_do_not_leave_the_others_waiting_in_silence(core, monkeypatch, autojump_clock):
+async def test_probes_that_hang_do_not_leave_the_others_waiting_in_silence(
+    core, monkeypatch, autojump_clock
+):
     async def hanging(core, account, report):
         await trio.sleep(probes.KEPT)
 
@@ -45,12 +53,14 @@ async def test_probes_that_hang_do_not_leave_the_others_waiting_in_silence(core,
     assert sum("other probes hang" in error for error in errors) == 4
 
 
-async def test_a_question_is_not_given_the_answer_of_a_probe_that_is_slow_to_end(core, monkeypatch, autojump_clock):
+async def test_a_question_is_not_given_the_answer_of_a_probe_that_is_slow_to_end(
+    core, monkeypatch, autojump_clock
+):
     asked = []
 
     async def lingering(core, account, report):
         asked.append(trio.current_time())
-        report(Probed(True, reading=Reading(time.time())))
+        report(ProbeResult(True, reading=Reading(time.time())))
         await trio.sleep(5)
 
     monkeypatch.setattr(probes, "run", lingering)
@@ -64,7 +74,7 @@ async def test_nothing_is_probed_while_nobody_looks_or_launches(core, monkeypatc
 
     async def noted(core, account, report):
         probed.append(account.provider)
-        report(Probed(error="no figures"))
+        report(ProbeResult(error="no figures"))
 
     monkeypatch.setattr(probes, "run", noted)
     for used, expected in (0, []), (time.time(), ["codex"] * 3), (time.time(), ["codex"] * 3):
@@ -74,7 +84,9 @@ async def test_nothing_is_probed_while_nobody_looks_or_launches(core, monkeypatc
         assert probed == expected
 
 
-async def test_a_probe_that_is_overdue_in_mid_refresh_is_left_to_finish(world, core, monkeypatch, provider):
+async def test_a_probe_that_is_overdue_in_mid_refresh_is_left_to_finish(
+    world, core, monkeypatch, provider
+):
     world.sign_in(provider, "work", lifetime=-60)
     world.mock[provider].accounts["work"].token_delay = 5
     monkeypatch.setattr(probes, "OVERDUE", 1)

@@ -37,11 +37,19 @@ def shim(world):
 @pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C.UTF-8"}])
 def test_the_locale_is_left_as_it_was(fake, locale):
     fake.stand_in('#!/bin/sh\necho "$LC_CTYPE"\n')
-    assert fake.run(*shim(fake), env={"LANG": None} | locale).stdout.strip() == locale.get("LC_CTYPE", "")
+    assert fake.run(*shim(fake), env={"LANG": None} | locale).stdout.strip() == locale.get(
+        "LC_CTYPE", ""
+    )
 
 
 def test_the_waiting_parent_passes_a_signal_on(fake):
-    process = fake.start(*shim(fake), "-p", "--output-format", "stream-json", env={"DO": "count", "TURNOUT_WAIT": "1h"})
+    process = fake.start(
+        *shim(fake),
+        "-p",
+        "--output-format",
+        "stream-json",
+        env={"DO": "count", "TURNOUT_WAIT": "1h"},
+    )
     assert json.loads(process.stdout.readline())["pid"] != process.pid
     process.terminate()
     assert (process.communicate()[1], process.returncode) == ("received [15]\n", 7)
@@ -85,7 +93,11 @@ def test_a_claude_login_in_the_keychain_is_not_taken_for_signed_out(monkeypatch,
 
 def test_a_process_keeps_its_identity_when_the_clock_is_set(monkeypatch):
     monkeypatch.setattr(system, "sys", types.SimpleNamespace(platform="darwin"))
-    before, created, booted = system.birth(os.getpid()), psutil.Process().create_time(), psutil.boot_time()
+    before, created, booted = (
+        system.birth(os.getpid()),
+        psutil.Process().create_time(),
+        psutil.boot_time(),
+    )
     monkeypatch.setattr(psutil._pslinux, "boot_time", lambda: booted + 1)
     assert psutil.Process().create_time() != created
     assert system.birth(os.getpid()) == before

@@ -8,7 +8,9 @@ from controld.rules import names
 from controld.rules.selection import Facts, Rule, overridden, select
 from shim import Refusal
 
-ACCOUNTS = {name: Account("x", name, f"/{name}", f"/{name}", f"/{name}") for name in ("main", *"abcdefg")}
+ACCOUNTS = {
+    name: Account("x", name, f"/{name}", f"/{name}", f"/{name}") for name in ("main", *"abcdefg")
+}
 BARE = Facts("x", "X", ACCOUNTS, {"team": Pool("team", {"x": ("f", "g")})})
 
 
@@ -30,7 +32,9 @@ ROWS = [
 
 @pytest.mark.parametrize("first", range(len(ROWS)))
 def test_the_first_origin_that_applies_wins(first):
-    choice = select(replace(BARE, **{key: value for *_, facts in ROWS[first:] for key, value in facts.items()}))
+    choice = select(
+        replace(BARE, **{key: value for *_, facts in ROWS[first:] for key, value in facts.items()})
+    )
     assert (choice.origin, choice.account.name) == ROWS[first][:2]
 
 
@@ -38,7 +42,12 @@ def test_the_first_origin_that_applies_wins(first):
     ("facts", "origin", "name", "chosen"),
     [
         ({"session_account": ACCOUNTS["a"], "binding": rule("c")}, "session", "a", False),
-        ({"parent": ACCOUNTS["d"], "parent_chosen": True, "binding": rule("c")}, "parent", "d", True),
+        (
+            {"parent": ACCOUNTS["d"], "parent_chosen": True, "binding": rule("c")},
+            "parent",
+            "d",
+            True,
+        ),
         ({"named": "team"}, "named", "f", False),
         ({"named": "team", "session_account": ACCOUNTS["g"]}, "named", "g", False),
         ({"named": "default", "default": rule("e"), "binding": rule("c")}, "named", "e", True),
@@ -54,16 +63,29 @@ def test_no_facts_get_past_a_name_a_session_or_a_strict_rule():
     for _ in range(5000):
         pick = lambda: rng.choice(["a", "b", None])  # noqa: E731
         rules = {
-            key: (name := pick()) and rule(name, rng.random() < 0.3) for key in ("binding", "default", "soft_default")
+            key: (name := pick()) and rule(name, rng.random() < 0.3)
+            for key in ("binding", "default", "soft_default")
         }
-        owners = {key: ACCOUNTS.get(pick()) for key in ("session_account", "parent", "environment_account")}
-        facts = replace(BARE, named=pick(), environment=pick(), parent_chosen=rng.random() < 0.5, **rules, **owners)
+        owners = {
+            key: ACCOUNTS.get(pick())
+            for key in ("session_account", "parent", "environment_account")
+        }
+        facts = replace(
+            BARE,
+            named=pick(),
+            environment=pick(),
+            parent_chosen=rng.random() < 0.5,
+            **rules,
+            **owners,
+        )
         try:
             account = select(facts).account
         except Refusal:
             continue
         admitted += 1
-        required = [each.binding.accounts["x"] for each in rules.values() if each and each.binding.strict]
+        required = [
+            each.binding.accounts["x"] for each in rules.values() if each and each.binding.strict
+        ]
         required += [facts.named, account and facts.session_account and facts.session_account.name]
         assert all(account is ACCOUNTS[name] for name in required if name)
     assert admitted > 1000
@@ -81,8 +103,13 @@ def test_no_facts_get_past_a_name_a_session_or_a_strict_rule():
     ],
 )
 def test_overrides(facts, pooled, elsewhere, origin):
-    choice = overridden(select(replace(BARE, **facts)), Override(("KEY",), elsewhere), pooled, bound=False)
-    assert (choice.origin, choice.drop) == (origin, () if origin == "override" else ("KEY",)) and "KEY" in choice.note
+    choice = overridden(
+        select(replace(BARE, **facts)), Override(("KEY",), elsewhere), pooled, bound=False
+    )
+    assert (choice.origin, choice.drop) == (
+        origin,
+        () if origin == "override" else ("KEY",),
+    ) and "KEY" in choice.note
 
 
 def test_a_name_on_the_command_line():
@@ -92,10 +119,16 @@ def test_a_name_on_the_command_line():
     }
 
     def meant(text):
-        return [(account.provider, account.name) for account in names.resolve(text, listed, {"x": "work", "y": "main"})]
+        return [
+            (account.provider, account.name)
+            for account in names.resolve(text, listed, {"x": "work", "y": "main"})
+        ]
 
     assert meant("WORK") == [("x", "work"), ("y", "Work")] and meant("Y:w") == [("y", "Work")]
-    assert meant("works") == [("x", "workshop")] and meant("default") == [("x", "work"), ("y", "main")]
+    assert meant("works") == [("x", "workshop")] and meant("default") == [
+        ("x", "work"),
+        ("y", "main"),
+    ]
     for text in "wo", "", "z:work":
         with pytest.raises(Refusal):
             meant(text)

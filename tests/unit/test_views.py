@@ -10,9 +10,20 @@ NAMES = ["work", "日本語のアカウント" * 6, "cafe\u0301", "👩\u200d�
 
 
 def account(name):
-    window = {"name": f"7d {name}", "used_percent": 97, "resets_in": 4000, "full_in": 600, "detail": None}
-    windows = [window | {"samples": [None, 50] * 12}, window | {"used_percent": None, "resets_in": None}]
-    row = dict.fromkeys(["fault", "spent", "error", "pool", "plan"]) | dict.fromkeys(["stale", "adopted"], True)
+    window = {
+        "name": f"7d {name}",
+        "used_percent": 97,
+        "resets_in": 4000,
+        "full_in": 600,
+        "detail": None,
+    }
+    windows = [
+        window | {"samples": [None, 50] * 12},
+        window | {"used_percent": None, "resets_in": None},
+    ]
+    row = dict.fromkeys(["fault", "spent", "error", "pool", "plan"]) | dict.fromkeys(
+        ["stale", "adopted"], True
+    )
     row |= {"provider": "claude", "name": name, "email": name, "signed_in": True}
     return row | {"windows": windows, "colour": 1, "age": 5, "launches": 2}
 

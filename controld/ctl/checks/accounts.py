@@ -6,14 +6,19 @@ from collections.abc import Iterator
 from controld.accounts import logins, sharing
 from controld.accounts.registry import Registry
 from controld.ctl.checks import Check, from_message
-from controld.model import Account, Standing
-from controld.providers import PROVIDERS, reading
-from controld.words import fold, quote, tilde
+from controld.model import Account, SignInState
+from controld.providers import PROVIDERS, disk
+from controld.text import fold, quote, tilde
 
 
 def permissions(name: str, path: str, forbidden: int, mode: str) -> Iterator[Check]:
     if os.path.exists(path) and os.stat(path).st_mode & forbidden:
-        yield Check("fault", name, f"other users can get at {tilde(path)}", f"Run: chmod {mode} {quote(path)}")
+        yield Check(
+            "fault",
+            name,
+            f"other users can get at {tilde(path)}",
+            f"Run: chmod {mode} {quote(path)}",
+        )
 
 
 def config(registry: Registry) -> Iterator[Check]:
@@ -32,22 +37,32 @@ def config(registry: Registry) -> Iterator[Check]:
     yield from permissions("state", registry.places["state"], 0o077, "700")
 
 
-def login(registry: Registry, account: Account, standing: Standing) -> Check:
+def login(registry: Registry, account: Account, standing: SignInState) -> Check:
     name = account.full_name
     if standing.fault:
         return from_message("fault", name, standing.fault)
     if standing.signed_in is False:
         # A provider's one account being signed out only says that the user does not use that provider.
         used = (account.provider, fold(account.name)) in registry.mentioned
-        return Check("fault" if used else "warning", name, "needs sign-in", f"Run: {logins.remedy(account)}")
+        return Check(
+            "fault" if used else "warning", name, "needs sign-in", f"Run: {logins.remedy(account)}"
+        )
     who = standing.identity
-    return Check("ok", name, f"signed in as {logins.describe(who)}" if who.email else f"in {tilde(account.dir)}")
+    return Check(
+        "ok",
+        name,
+        f"signed in as {logins.describe(who)}" if who.email else f"in {tilde(account.dir)}",
+    )
 
 
 def broken_links(account: Account) -> Iterator[Check]:
-    folders = [entry for entry in PROVIDERS[account.provider].sharing.entries("setup") if entry.endswith("/")]
+    folders = [
+        entry
+        for entry in PROVIDERS[account.provider].sharing.entries("setup")
+        if entry.endswith("/")
+    ]
     for folder in (f"{account.dir}/{entry}" for entry in ("", *folders)):
-        for path in (folder + child for child in reading.names_in(folder)):
+        for path in (folder + child for child in disk.names_in(folder)):
             if os.path.islink(path) and not os.path.exists(path):
                 remedy = "Restore what it led to, or delete it and run: ctl sync"
                 yield Check("fault", account.full_name, f"the link {tilde(path)} is broken", remedy)
@@ -57,7 +72,9 @@ def drift(registry: Registry, account: Account) -> Iterator[Check]:
     source, name = registry.named(account.provider, account.source), account.full_name
     for step in sharing.plan(source, account, account.share) if source else ():
         if step.action == "link":
-            yield Check("warning", name, f"{step.what} is not linked", f"Run: ctl sync {quote(name)}")
+            yield Check(
+                "warning", name, f"{step.what} is not linked", f"Run: ctl sync {quote(name)}"
+            )
         else:
             state = "has drifted" if step.action == "differs" else "cannot be shared"
             yield Check("fault", name, f"{step.what} {state}", step.detail)
@@ -65,16 +82,20 @@ def drift(registry: Registry, account: Account) -> Iterator[Check]:
 
 def everything(registry: Registry) -> list[Check]:
     checks = list(config(registry))
-    standings = logins.standings(registry)
+    standings = logins.sign_in_states(registry)
     twins = logins.twins({account: standing.identity for account, standing in standings.items()})
     for account, standing in standings.items():
         name = account.full_name
         checks.append(login(registry, account, standing))
         if twins[account]:
             detail = f"holds the same login as {', '.join(twins[account])}"
-            checks.append(Check("warning", name, detail, "Sign one in as another user, or remove it."))
+            checks.append(
+                Check("warning", name, detail, "Sign one in as another user, or remove it.")
+            )
         checks += broken_links(account)
         checks += drift(registry, account)
         checks += permissions(name, account.dir, 0o002, "700")
-        checks += permissions(name, PROVIDERS[account.provider].profile.credential(account), 0o077, "600")
+        checks += permissions(
+            name, PROVIDERS[account.provider].profile.credential(account), 0o077, "600"
+        )
     return checks

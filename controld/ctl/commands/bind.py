@@ -3,18 +3,20 @@
 import argparse
 import os
 
-from controld.ctl import changes, options, show
-from controld.ctl.show import screen
+from controld.ctl import config_edits, options, output
+from controld.ctl.output import screen
 from controld.model import Binding
 from controld.providers import PROVIDERS
+from controld.text import tilde
 from controld.views.screen import place
-from controld.words import tilde
 from shim import Refusal, printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.with_account(parser, nargs="?")
-    parser.add_argument("dir", metavar="DIR", nargs="?", default=".", help="the default is this one")
+    parser.add_argument(
+        "dir", metavar="DIR", nargs="?", default=".", help="the default is this one"
+    )
     parser.add_argument("--strict", action="store_true", help="refuse every other account there")
     options.with_json(parser)
 
@@ -23,10 +25,18 @@ def listing(bindings: dict[str, Binding]) -> str:
     from controld.views.tables import table
 
     rows = [
-        [place(path), *(printable(binding.accounts.get(name, "")) for name in PROVIDERS), "strict" * binding.strict]
+        [
+            place(path),
+            *(printable(binding.accounts.get(name, "")) for name in PROVIDERS),
+            "strict" * binding.strict,
+        ]
         for path, binding in bindings.items()
     ]
-    return table(screen, ["DIRECTORY", *map(str.upper, PROVIDERS), ""], rows) if rows else "No directory is bound."
+    return (
+        table(screen, ["DIRECTORY", *map(str.upper, PROVIDERS), ""], rows)
+        if rows
+        else "No directory is bound."
+    )
 
 
 def outcome(path: str, binding: Binding) -> str:
@@ -36,10 +46,10 @@ def outcome(path: str, binding: Binding) -> str:
 
 
 def bind(name: str, directory: str, strict: bool) -> tuple[str, Binding]:
-    real = os.path.realpath(changes.full_path(directory))
+    real = os.path.realpath(config_edits.full_path(directory))
     if not os.path.isdir(real):
         raise Refusal(f"{tilde(real)} is no directory. Make it first, or check the spelling.")
-    with changes.editing_config() as (registry, editor):
+    with config_edits.editing_config() as (registry, editor):
         accounts = registry.resolve(name)
         path = registry.bindings.spelt(real) or real
         before = registry.config.bindings.get(path, Binding({}))
@@ -60,7 +70,10 @@ def run(args: argparse.Namespace) -> None:
     elif args.strict:
         args.parser.error("--strict needs a NAME")
     else:
-        bindings = dict(sorted(changes.registry().config.bindings.items()))
+        bindings = dict(sorted(config_edits.registry().config.bindings.items()))
         text = "" if args.json else listing(bindings)
-    rows = [{"dir": path, "accounts": each.accounts, "strict": each.strict} for path, each in bindings.items()]
-    show.report(args, {"bindings": rows}, text)
+    rows = [
+        {"dir": path, "accounts": each.accounts, "strict": each.strict}
+        for path, each in bindings.items()
+    ]
+    output.report(args, {"bindings": rows}, text)

@@ -28,9 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.names:
-        from controld.ctl import changes
+        from controld.ctl import config_edits
 
-        accounts = changes.registry().all()
+        accounts = config_edits.registry().all()
         print("\n".join(dict.fromkeys(printable(account.name) for account in accounts)))
         return
     if not args.shell:
@@ -38,7 +38,9 @@ def run(args: argparse.Namespace) -> None:
     import shtab
 
     parser = parsing.whole_parser(deep=True)
-    commands = next(action for action in parser._actions if isinstance(action, argparse._SubParsersAction))
+    commands = next(
+        action for action in parser._actions if isinstance(action, argparse._SubParsersAction)
+    )
     for action in (action for command in commands.choices.values() for action in command._actions):
         if action.metavar == "NAME":
             action.complete = COMPLETE_NAME

@@ -7,7 +7,7 @@ import os
 import signal
 import time
 
-from controld.ctl import link, options, show
+from controld.ctl import connection, options, output
 from controld.store import places as store
 from controld.views.screen import place
 from shim import Refusal, client, spawn
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def status() -> "Message":
-    places, reply = link.places(), link.ask_running("status") or {}
+    places, reply = connection.places(), connection.ask_running("status") or {}
     pid = reply.get("pid") if reply.get("running") else None
     return {
         "running": bool(pid),
@@ -42,18 +42,22 @@ def render(reply: "Message") -> str:
     if reply["hung"]:
         state = f"not answering, pid {reply['hung']}. Run: ctl daemon stop"
     else:
-        state = f"running, pid {reply['pid']}" if reply["running"] else "not running. The next launch starts it"
+        state = (
+            f"running, pid {reply['pid']}"
+            if reply["running"]
+            else "not running. The next launch starts it"
+        )
     paths = [f"  {key:7}{place(reply[key])}" for key in ("socket", "shims", "config", "log")]
     return "\n".join([f"controld is {state}", *paths])
 
 
 def stop() -> None:
-    answered, deadline = link.ask_running("stop"), time.monotonic() + STOPPING
-    pid = spawn.keeper(link.places())
+    answered, deadline = connection.ask_running("stop"), time.monotonic() + STOPPING
+    pid = spawn.keeper(connection.places())
     if pid and not answered:
         for number in signal.SIGTERM, signal.SIGCONT:
             os.kill(pid, number)
-    while pid and spawn.keeper(link.places()) == pid:
+    while pid and spawn.keeper(connection.places()) == pid:
         if time.monotonic() > deadline:
             raise Refusal(f"controld does not stop. End it with: kill -9 {pid}")
         time.sleep(0.01)
@@ -64,12 +68,14 @@ def run(args: argparse.Namespace) -> None:
         stop()
     elif args.action == "start":
         # Twice, since the first request may only retire a daemon of another release.
-        if not any(link.ask("status")["running"] for _ in range(2)):
-            raise Refusal(f"controld does not start or answer. See `ctl doctor` and {status()['log']}")
+        if not any(connection.ask("status")["running"] for _ in range(2)):
+            raise Refusal(
+                f"controld does not start or answer. See `ctl doctor` and {status()['log']}"
+            )
     elif args.action != "status":
         from controld.ctl import service
 
         (service.install if args.action == "install" else service.uninstall)()
         return
     reply = status()
-    show.report(args, reply, render(reply))
+    output.report(args, reply, render(reply))

@@ -4,8 +4,8 @@ import argparse
 import os
 
 from controld.accounts.registry import Registry
-from controld.ctl import changes, options, show
-from controld.ctl.show import screen
+from controld.ctl import config_edits, options, output
+from controld.ctl.output import screen
 from controld.model import STANDARD, Binding
 from controld.protocol import Reply
 from controld.providers import PROVIDERS
@@ -15,21 +15,29 @@ from shim import Refusal
 def configure(parser: argparse.ArgumentParser) -> None:
     options.with_account(parser, nargs="?")
     parser.add_argument("--strict", action="store_true", help="refuse every other account")
-    parser.add_argument("--tmux", action="store_true", help="only for this tmux session, its open panes included")
-    parser.add_argument("--unset", action="store_true", help="remove it (with NAME: for that account's provider)")
+    parser.add_argument(
+        "--tmux", action="store_true", help="only for this tmux session, its open panes included"
+    )
+    parser.add_argument(
+        "--unset", action="store_true", help="remove it (with NAME: for that account's provider)"
+    )
     options.with_json(parser)
 
 
-def set_for_tmux(registry: Registry, session: str, names: dict[str, str | None], strict: bool) -> None:
-    with registry.memory.change() as memory:
-        memory.tmux = {key: binding for key, binding in memory.tmux.items() if changes.tmux_alive(key)}
+def set_for_tmux(
+    registry: Registry, session: str, names: dict[str, str | None], strict: bool
+) -> None:
+    with registry.records.change() as memory:
+        memory.tmux = {
+            key: binding for key, binding in memory.tmux.items() if config_edits.tmux_alive(key)
+        }
         names = memory.tmux.pop(session, Binding({})).accounts | names
         if kept := {provider: name for provider, name in names.items() if name}:
             memory.tmux[session] = Binding(kept, strict)
 
 
 def change(args: argparse.Namespace, session: str) -> None:
-    with changes.editing_config() as (registry, editor):
+    with config_edits.editing_config() as (registry, editor):
         accounts = registry.resolve(args.name) if args.name else []
         names = {account.provider: None if args.unset else account.name for account in accounts}
         names = names or dict.fromkeys(PROVIDERS)
@@ -44,15 +52,22 @@ def change(args: argparse.Namespace, session: str) -> None:
 
 
 def in_force(registry: Registry, provider: str, session: str) -> Reply:
-    rule = registry.memory.value.tmux.get(session, Binding({}))
+    rule = registry.records.value.tmux.get(session, Binding({}))
     if not (own := provider in rule.accounts):
         rule = registry.config.defaults.get(provider, Binding({provider: STANDARD}))
-    return {"provider": provider, "account": rule.accounts[provider], "strict": rule.strict, "tmux": own}
+    return {
+        "provider": provider,
+        "account": rule.accounts[provider],
+        "strict": rule.strict,
+        "tmux": own,
+    }
 
 
 def told(row: Reply) -> str:
     marks = ["strict"] * row["strict"] + ["in this tmux session"] * row["tmux"]
-    return f"{row['provider']}: {screen.paint(row['account'])}" + (f" ({', '.join(marks)})" if marks else "")
+    return f"{row['provider']}: {screen.paint(row['account'])}" + (
+        f" ({', '.join(marks)})" if marks else ""
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -63,6 +78,6 @@ def run(args: argparse.Namespace) -> None:
         args.parser.error("--strict needs a NAME")
     if args.name or args.unset:
         change(args, session)
-    registry = changes.registry()
+    registry = config_edits.registry()
     rows = [in_force(registry, provider, session) for provider in PROVIDERS]
-    show.report(args, {"defaults": rows}, "\n".join(map(told, rows)))
+    output.report(args, {"defaults": rows}, "\n".join(map(told, rows)))

@@ -5,7 +5,7 @@ import contextlib
 import os
 import shutil
 
-from controld.ctl import changes, link, scripts, shells, show, statuslines
+from controld.ctl import config_edits, connection, output, scripts, shells, statuslines
 from controld.providers import PROVIDERS
 from controld.store import files, records
 from controld.store import places as store
@@ -13,11 +13,13 @@ from shim import Refusal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("provider", nargs="?", type=str.lower, choices=list(PROVIDERS), help="only this one")
+    parser.add_argument(
+        "provider", nargs="?", type=str.lower, choices=list(PROVIDERS), help="only this one"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
-    places, record = link.places(), records.install(link.places())
+    places, record = connection.places(), records.install(connection.places())
     record.refresh()
     for provider in PROVIDERS.values():
         if args.provider not in (None, provider.name):
@@ -25,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
         # A status line would start the daemon again. While the config is broken it stays, and so does its script.
         with contextlib.suppress(Refusal):
             if provider.hooks and provider.name in record.value.standard:
-                statuslines.uninstall(changes.registry(), provider)
+                statuslines.uninstall(config_edits.registry(), provider)
                 files.remove(scripts.hook_of(places, provider))
         shutil.rmtree(store.plugin(places, provider.name), ignore_errors=True)
         files.remove(scripts.shim_of(places, provider))
@@ -33,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
         if provider.name in record.value.standard:
             with record.change() as install:
                 install.standard.pop(provider.name, None)
-        show.line(f"{provider.name} runs without turnout.")
+        output.line(f"{provider.name} runs without turnout.")
     if record.value.standard:
         return
     for path in dict.fromkeys([*record.value.shell_files, *shells.startup_files(places["home"])]):
@@ -44,5 +46,5 @@ def run(args: argparse.Namespace) -> None:
     for directory in store.shims(places), f"{places['data']}/plugins", places["data"]:
         with contextlib.suppress(OSError):
             os.rmdir(directory)
-    link.ask_running("stop")
-    show.line("In a shell that is open, run: hash -r")
+    connection.ask_running("stop")
+    output.line("In a shell that is open, run: hash -r")

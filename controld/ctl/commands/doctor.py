@@ -6,14 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
-from controld import paint
+from controld import colours
 from controld.accounts.registry import Registry
-from controld.ctl import link, options, show
-from controld.ctl.checks import Check, accounts, surroundings
-from controld.ctl.show import screen
+from controld.ctl import connection, options, output
+from controld.ctl.checks import Check, accounts, environment
+from controld.ctl.output import screen
 from shim import Refusal
 
-MARKS = {"ok": ("ok", paint.GREEN), "warning": ("warning", paint.YELLOW), "fault": ("FAULT", paint.RED)}
+MARKS = {
+    "ok": ("ok", colours.GREEN),
+    "warning": ("warning", colours.YELLOW),
+    "fault": ("FAULT", colours.RED),
+}
 
 configure = options.with_json
 
@@ -25,14 +29,16 @@ def told(check: Check) -> str:
 
 
 def run(args: argparse.Namespace) -> int:
-    registry = Registry(link.places())
+    registry = Registry(connection.places())
     try:
         registry.install.refresh()
         of_accounts = accounts.everything(registry.refresh())
     except Refusal as refusal:
-        of_accounts = [Check("fault", "config", str(refusal), "Every launch is refused until that is mended.")]
+        of_accounts = [
+            Check("fault", "config", str(refusal), "Every launch is refused until that is mended.")
+        ]
     with ThreadPoolExecutor() as threads:
-        around = threads.map(lambda look: list(look(registry)), surroundings.LOOKS)
+        around = threads.map(lambda look: list(look(registry)), environment.LOOKS)
         checks = [*itertools.chain.from_iterable(around), *of_accounts]
-    show.report(args, {"checks": msgspec.to_builtins(checks)}, "\n".join(map(told, checks)))
+    output.report(args, {"checks": msgspec.to_builtins(checks)}, "\n".join(map(told, checks)))
     return int(any(check.status == "fault" for check in checks))

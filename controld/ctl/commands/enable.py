@@ -8,17 +8,19 @@ import controld
 import shim
 from controld import protocol
 from controld.accounts.registry import Registry
-from controld.ctl import changes, link, scripts, shells, show
+from controld.ctl import config_edits, connection, output, scripts, shells
 from controld.providers import PROVIDERS, provider_named
 from controld.providers.interface import Provider
 from controld.store import editing, files, records
 from controld.store import places as store
-from controld.words import quote, tilde
+from controld.text import quote, tilde
 from shim import Refusal, say, search
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("provider", nargs="?", type=str.lower, choices=list(PROVIDERS), help="only this one")
+    parser.add_argument(
+        "provider", nargs="?", type=str.lower, choices=list(PROVIDERS), help="only this one"
+    )
     parser.add_argument("--no-modify-path", action="store_true", help="leave the shell files alone")
 
 
@@ -32,7 +34,7 @@ def exported(provider: Provider) -> str | None:
 
 
 def modify_path(record: records.Record[records.Install]) -> None:
-    places, changed = link.places(), []
+    places, changed = connection.places(), []
     for path, shell in shells.startup_files(places["home"]).items():
         try:
             with record.change() as install:
@@ -41,58 +43,76 @@ def modify_path(record: records.Record[records.Install]) -> None:
                 changed.append(tilde(path))
         except OSError as error:
             script = quote(shells.script_of(shell, places["data"]))
-            say(f"cannot change {tilde(path)}: {error.strerror}. Add this at its end yourself: source {script}")
+            say(
+                f"cannot change {tilde(path)}: {error.strerror}. Add this at its end yourself: source {script}"
+            )
     if changed:
-        show.line(f"Changed: {', '.join(changed)}")
+        output.line(f"Changed: {', '.join(changed)}")
 
 
 def explain_other_callers(providers: list[Provider]) -> None:
-    show.line("For a crontab, put this line at its top:")
-    show.line(shells.crontab_line(store.shims(link.places())))
+    output.line("For a crontab, put this line at its top:")
+    output.line(shells.crontab_line(store.shims(connection.places())))
     for provider in providers:
         if provider.editor_setting:
-            launcher = protocol.dumps(scripts.launcher_of(link.places(), provider))
-            show.line(f'For VS Code, set "{provider.editor_setting}": {launcher}')
+            launcher = protocol.dumps(scripts.launcher_of(connection.places(), provider))
+            output.line(f'For VS Code, set "{provider.editor_setting}": {launcher}')
 
 
 def offer_adoption(registry: Registry) -> None:
     found = [account for account in registry.all() if not registry.adopted(account)]
     for account in found:
-        about = f"Found {changes.label(account)} in {tilde(account.dir)}."
-        if not show.interactive():
-            show.line(f"{about} Unless it is a backup, adopt it with: ctl add {account.provider} {quote(account.name)}")
-        elif show.confirm(f"{about} Adopt it, so that its limits are read? Say no if it is a backup.", False):
-            with changes.editing_config() as (_, editor):
+        about = f"Found {config_edits.label(account)} in {tilde(account.dir)}."
+        if not output.interactive():
+            output.line(
+                f"{about} Unless it is a backup, adopt it with: ctl add {account.provider} {quote(account.name)}"
+            )
+        elif output.confirm(
+            f"{about} Adopt it, so that its limits are read? Say no if it is a backup.", False
+        ):
+            with config_edits.editing_config() as (_, editor):
                 editor.account(account)
 
 
 def run(args: argparse.Namespace) -> None:
-    places, record = link.places(), records.install(link.places())
+    places, record = connection.places(), records.install(connection.places())
     directory = store.shims(places)
     if ":" in directory or "\n" in directory:
-        raise Refusal(f"{directory} cannot be on PATH. Set XDG_DATA_HOME to a path without a colon.")
+        raise Refusal(
+            f"{directory} cannot be on PATH. Set XDG_DATA_HOME to a path without a colon."
+        )
     providers = [provider_named(args.provider)] if args.provider else list(PROVIDERS.values())
     path = os.environ.get("PATH", "").split(":")
-    entries = [entry for entry in dict.fromkeys(path) if entry.startswith("/") and entry != directory]
+    entries = [
+        entry for entry in dict.fromkeys(path) if entry.startswith("/") and entry != directory
+    ]
     with editing.edit(places, PROVIDERS), record.change() as install:
         install.places, install.path = places, ":".join(entries)
         for provider in providers:
             if provider.name not in install.standard:
                 install.standard[provider.name] = exported(provider)
-    for package in shim, controld:  # Some installers leave this to the first run, which cannot always write there.
+    for package in (
+        shim,
+        controld,
+    ):  # Some installers leave this to the first run, which cannot always write there.
         compileall.compile_dir(package.__path__[0], quiet=2)
     for shell in shells.SHELLS:
-        files.write(shells.script_of(shell, places["data"]), os.fsencode(shells.path_lines(shell, directory)))
+        files.write(
+            shells.script_of(shell, places["data"]),
+            os.fsencode(shells.path_lines(shell, directory)),
+        )
     for provider in providers:
         scripts.install(places, provider)
         try:
-            show.line(f"{provider.name} now runs {tilde(search.find(provider.name, [install.path]))} through turnout.")
+            output.line(
+                f"{provider.name} now runs {tilde(search.find(provider.name, [install.path]))} through turnout."
+            )
         except Refusal:
-            show.line(f"{provider.name} is not installed. Once it is, it runs through turnout.")
+            output.line(f"{provider.name} is not installed. Once it is, it runs through turnout.")
     if not args.no_modify_path:
         modify_path(record)
     if path[0] != directory:
         command = "ctl env | source" if shells.own_shell() == "fish" else 'eval "$(ctl env)"'
-        show.line(f"For this shell, run: {command}")
+        output.line(f"For this shell, run: {command}")
     explain_other_callers(providers)
-    offer_adoption(changes.registry())
+    offer_adoption(config_edits.registry())

@@ -4,13 +4,16 @@ import argparse
 import os
 import sys
 
-from controld.ctl import link, shells
+from controld.ctl import connection, shells
 from controld.store import places as store
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--shell", type=str.lower, choices=["sh", *shells.SHELLS], help="the default is the shell that calls"
+        "--shell",
+        type=str.lower,
+        choices=["sh", *shells.SHELLS],
+        help="the default is the shell that calls",
     )
 
 
@@ -25,4 +28,8 @@ def calling_shell() -> str:
 
 
 def run(args: argparse.Namespace) -> None:
-    sys.stdout.buffer.write(os.fsencode(shells.path_lines(args.shell or calling_shell(), store.shims(link.places()))))
+    sys.stdout.buffer.write(
+        os.fsencode(
+            shells.path_lines(args.shell or calling_shell(), store.shims(connection.places()))
+        )
+    )

@@ -4,20 +4,22 @@ import argparse
 import json
 import time
 
-from controld.ctl import link
+from controld.ctl import connection
 from shim import Refusal, client
 
 ATTEMPTS = 5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="changes nothing: events are always JSON")
+    parser.add_argument(
+        "--json", action="store_true", help="changes nothing: events are always JSON"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     failures = 0
     while (failures := failures + 1) <= ATTEMPTS:
-        replies = client.replies(link.places(), client.request("events", {}), endless=True)
+        replies = client.replies(connection.places(), client.request("events", {}), endless=True)
         while True:
             try:
                 event = client.checked(next(replies))

@@ -2,14 +2,16 @@
 
 import argparse
 
-from controld.ctl import link, options
+from controld.ctl import connection, options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.with_session(parser)
-    options.with_account(parser, nargs="?", help="the account of the fresh session (default: that of the old one)")
+    options.with_account(
+        parser, nargs="?", help="the account of the fresh session (default: that of the old one)"
+    )
 
 
 def run(args: argparse.Namespace) -> None:
-    fresh = link.ask("session", session=args.session, handoff=True, account=args.name)
-    link.launch(fresh["provider"], fresh["args"], fresh["account"], fresh["cwd"])
+    fresh = connection.ask("session", session=args.session, handoff=True, account=args.name)
+    connection.launch(fresh["provider"], fresh["args"], fresh["account"], fresh["cwd"])

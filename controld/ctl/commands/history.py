@@ -1,7 +1,7 @@
 """Show what happened and why: launches, fallbacks, limits, offers, switches, waits and outcomes, oldest first."""
 
-from controld.ctl import link, options
-from controld.words import duration
+from controld.ctl import connection, options
+from controld.text import duration
 from shim import Refusal
 
 TYPE_CHECKING = False
@@ -27,4 +27,9 @@ def configure(parser: "ArgumentParser") -> None:
 
 
 def run(args: "Namespace") -> None:
-    link.report(args, "history", since=args.since, limit=SHOWN if args.since is None and not args.json else None)
+    connection.report(
+        args,
+        "history",
+        since=args.since,
+        limit=SHOWN if args.since is None and not args.json else None,
+    )

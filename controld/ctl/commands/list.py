@@ -1,6 +1,6 @@
 """List the accounts, with who is signed in to each. A star marks the default."""
 
-from controld.ctl import link, options
+from controld.ctl import connection, options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,4 +10,4 @@ configure = options.with_json
 
 
 def run(args: "Namespace") -> None:
-    link.report(args, "list")
+    connection.report(args, "list")

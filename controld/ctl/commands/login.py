@@ -4,7 +4,7 @@ import argparse
 
 from controld.accounts import logins
 from controld.accounts.registry import Registry
-from controld.ctl import changes, options, show, signin
+from controld.ctl import config_edits, options, output, signin
 from controld.model import Account
 from controld.providers import PROVIDERS
 from shim import Refusal
@@ -19,7 +19,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def one_of(registry: Registry, accounts: list[Account]) -> Account:
     """Of namesakes, the one that needs it."""
-    needy = [a for a in accounts if (standing := logins.standing(registry, a)).fault or standing.signed_in is False]
+    needy = [
+        a
+        for a in accounts
+        if (standing := logins.sign_in_state(registry, a)).fault or standing.signed_in is False
+    ]
     if len(accounts) > 1 and len(needy) != 1:
         raise Refusal(f"say which one: {' or '.join(map(logins.remedy, accounts))}")
     return (needy or accounts)[0]
@@ -27,24 +31,32 @@ def one_of(registry: Registry, accounts: list[Account]) -> Account:
 
 def guard_revocation(registry: Registry, account: Account, force: bool) -> None:
     warning = f"{PROVIDERS[account.provider].label} revokes the login of {account.name} as soon as a new sign-in starts"
-    if running := changes.running_on(account):
-        raise Refusal(f"{warning}, and launches are running on it ({', '.join(running)}). Quit them first.")
-    if force or logins.standing(registry, account).signed_in is False:
+    if running := config_edits.running_on(account):
+        raise Refusal(
+            f"{warning}, and launches are running on it ({', '.join(running)}). Quit them first."
+        )
+    if force or logins.sign_in_state(registry, account).signed_in is False:
         return
-    if not show.confirm(f"{warning}. Go on?", False):
+    if not output.confirm(f"{warning}. Go on?", False):
         raise Refusal(f"{warning}. To go on, add --force.")
 
 
 def run(args: argparse.Namespace) -> None:
-    with changes.editing_config() as (registry, editor):
+    with config_edits.editing_config() as (registry, editor):
         accounts = registry.resolve(args.name)
         accounts = accounts if args.accept else [one_of(registry, accounts)]
         for account in accounts:
             editor.account(account)
     registry.refresh()
     if args.accept:
-        if not (held := [account for account in accounts if signin.ask_cli(registry, account) is not False]):
-            raise Refusal(f"{accounts[0].name} holds no login to accept. Run: {logins.remedy(accounts[0])}")
+        if not (
+            held := [
+                account for account in accounts if signin.ask_cli(registry, account) is not False
+            ]
+        ):
+            raise Refusal(
+                f"{accounts[0].name} holds no login to accept. Run: {logins.remedy(accounts[0])}"
+            )
         for account in held:
             logins.accept(registry, account)
             signin.announce(registry, account)

@@ -2,25 +2,34 @@
 
 import argparse
 
-from controld.ctl import link, options, show
-from controld.ctl.show import screen
+from controld.ctl import connection, options, output
+from controld.ctl.output import screen
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.with_session(parser)
     options.with_account(parser)
     diverged = parser.add_mutually_exclusive_group()
-    diverged.add_argument("--replace", action="store_true", help="if the copy there went its own way, set it aside")
-    diverged.add_argument("--keep", action="store_true", help="if the copy there went its own way, go on with that")
-    parser.add_argument("--while-running", action="store_true", help="copy a running session as it is now")
+    diverged.add_argument(
+        "--replace", action="store_true", help="if the copy there went its own way, set it aside"
+    )
+    diverged.add_argument(
+        "--keep", action="store_true", help="if the copy there went its own way, go on with that"
+    )
+    parser.add_argument(
+        "--while-running", action="store_true", help="copy a running session as it is now"
+    )
     parser.add_argument("--resume", action="store_true", help="then open it there")
     options.with_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     fields = {key: getattr(args, key) for key in ("session", "replace", "keep", "while_running")}
-    moved = link.ask("move", account=args.name, **fields)
-    lines = [f"Session {moved['id']} is now on {moved['account']}.", *(f"Note: {note}" for note in moved["notes"])]
-    show.report(args, moved, "\n".join(map(screen.paint, lines)))
+    moved = connection.ask("move", account=args.name, **fields)
+    lines = [
+        f"Session {moved['id']} is now on {moved['account']}.",
+        *(f"Note: {note}" for note in moved["notes"]),
+    ]
+    output.report(args, moved, "\n".join(map(screen.paint, lines)))
     if args.resume:
-        link.launch(moved["provider"], moved["args"], cwd=moved["cwd"])
+        connection.launch(moved["provider"], moved["args"], cwd=moved["cwd"])

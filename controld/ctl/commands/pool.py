@@ -15,11 +15,11 @@ from typing import get_args
 from msgspec.structs import asdict, replace
 
 from controld.accounts.registry import Registry
-from controld.ctl import changes, options, pools, show
-from controld.ctl.show import screen
+from controld.ctl import config_edits, options, output, pools
+from controld.ctl.output import screen
 from controld.model import THRESHOLD, Mode, Pool
 from controld.protocol import Reply
-from controld.words import fold, quote
+from controld.text import fold, quote
 from shim import Refusal
 
 
@@ -33,7 +33,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pool", metavar="POOL", nargs="?")
     options.with_account(parser, "names", nargs="*", default=[])
     parser.add_argument("--mode", type=str.lower, choices=get_args(Mode))
-    parser.add_argument("--threshold", type=percent, metavar="N", help=f"fall back from N%% on (default: {THRESHOLD})")
+    parser.add_argument(
+        "--threshold",
+        type=percent,
+        metavar="N",
+        help=f"fall back from N%% on (default: {THRESHOLD})",
+    )
     parser.add_argument("--delete", action="store_true", help="dissolve the pool")
     options.with_json(parser)
 
@@ -45,7 +50,7 @@ def existing(registry: Registry, name: str) -> Pool:
 
 
 def change(args: argparse.Namespace) -> None:
-    with changes.editing_config() as (registry, editor):
+    with config_edits.editing_config() as (registry, editor):
         accounts = [account for name in args.names for account in registry.resolve(name)]
         if accounts:
             pool = pools.with_members(registry, args.pool, accounts, keep=False)
@@ -53,27 +58,37 @@ def change(args: argparse.Namespace) -> None:
             pool = existing(registry, args.pool)
         for account in accounts:
             editor.account(account)
-        editor.pool(replace(pool, mode=args.mode or pool.mode, threshold=args.threshold or pool.threshold))
+        editor.pool(
+            replace(pool, mode=args.mode or pool.mode, threshold=args.threshold or pool.threshold)
+        )
 
 
 def dissolve(args: argparse.Namespace) -> None:
-    with changes.editing_config() as (registry, editor):
+    with config_edits.editing_config() as (registry, editor):
         pool = existing(registry, args.pool)
         editor.put("pools", pool.name, value=None)
-    show.report(args, {"pools": []}, screen.paint(f"Pool {pool.name} is dissolved."))
+    output.report(args, {"pools": []}, screen.paint(f"Pool {pool.name} is dissolved."))
 
 
 def told(row: Reply) -> str:
     members = [f"  {provider}: {', '.join(names)}" for provider, names in row["members"].items()]
-    return "\n".join([screen.paint(row["name"], bold=True), *map(screen.paint, members + row["notes"])])
+    return "\n".join(
+        [screen.paint(row["name"], bold=True), *map(screen.paint, members + row["notes"])]
+    )
 
 
 def report(args: argparse.Namespace) -> None:
-    registry = changes.registry()
+    registry = config_edits.registry()
     shown = [existing(registry, args.pool)] if args.pool else registry.config.pools.values()
-    rows = [asdict(pool) | {"notes": [pools.promise(pool), *pools.differences(registry, pool)]} for pool in shown]
-    text = "\n\n".join(map(told, rows)) or "There is no pool, so nothing moves by itself. See: ctl pool --help"
-    show.report(args, {"pools": rows}, text)
+    rows = [
+        asdict(pool) | {"notes": [pools.promise(pool), *pools.differences(registry, pool)]}
+        for pool in shown
+    ]
+    text = (
+        "\n\n".join(map(told, rows))
+        or "There is no pool, so nothing moves by itself. See: ctl pool --help"
+    )
+    output.report(args, {"pools": rows}, text)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -1,6 +1,6 @@
 """List the running launches. One is confirmed once the real CLI is seen to run with its account's dir."""
 
-from controld.ctl import link, options
+from controld.ctl import connection, options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -10,4 +10,4 @@ configure = options.with_json
 
 
 def run(args: "Namespace") -> None:
-    link.report(args, "ps")
+    connection.report(args, "ps")

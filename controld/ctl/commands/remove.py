@@ -7,35 +7,43 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from controld.accounts.registry import Registry
-from controld.ctl import changes, options, show
+from controld.ctl import config_edits, options, output
 from controld.model import STANDARD, Account
-from controld.words import fold, tilde
+from controld.text import fold, tilde
 from shim import Refusal
 
 configure = options.with_account
 
 
 def users(registry: Registry, account: Account) -> Iterator[str]:
-    yield from (rule for provider, name, rule in registry.config.uses() if registry.named(provider, name) == account)
-    for session, binding in registry.memory.value.tmux.items():
-        if binding.names(account) and changes.tmux_alive(session):
+    yield from (
+        rule
+        for provider, name, rule in registry.config.uses()
+        if registry.named(provider, name) == account
+    )
+    for session, binding in registry.records.value.tmux.items():
+        if binding.names(account) and config_edits.tmux_alive(session):
             yield "the default of a tmux session"
-    yield from (f"launch {launch}" for launch in changes.running_on(account))
+    yield from (f"launch {launch}" for launch in config_edits.running_on(account))
 
 
 def run(args: argparse.Namespace) -> None:
-    with changes.editing_config() as (registry, editor):
+    with config_edits.editing_config() as (registry, editor):
         accounts = registry.resolve(args.name)
         for account in accounts:
             if account.name == STANDARD:
                 raise Refusal("the standard account cannot be removed.")
             if used := list(users(registry, account)):
-                raise Refusal(f"{changes.label(account)} is used by {', '.join(used[:5])}. Change or end that first.")
+                raise Refusal(
+                    f"{config_edits.label(account)} is used by {', '.join(used[:5])}. Change or end that first."
+                )
             editor.put("accounts", account.provider, account.name, value=None)
             editor.removed(account, True)
             for other in registry.of(account.provider):
                 if other.share and fold(other.source) == fold(account.name):
-                    editor.account(replace(other, share=()))  # Its links stay, and sync leaves them alone.
+                    editor.account(
+                        replace(other, share=())
+                    )  # Its links stay, and sync leaves them alone.
     for account in accounts:
         kept = f" Its files stay in {tilde(account.dir)}." if os.path.isdir(account.dir) else ""
-        show.line(f"Removed {changes.label(account)}.{kept}")
+        output.line(f"Removed {config_edits.label(account)}.{kept}")

@@ -2,7 +2,7 @@
 
 import argparse
 
-from controld.ctl import changes, options, show
+from controld.ctl import config_edits, options, output
 from controld.model import STANDARD
 from controld.rules import names
 from shim import Refusal
@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    with changes.editing_config() as (registry, editor):
+    with config_edits.editing_config() as (registry, editor):
         accounts = registry.resolve(args.name)
         for account in accounts:
             if account.name == STANDARD:
@@ -22,9 +22,9 @@ def run(args: argparse.Namespace) -> None:
             others = [other.name for other in registry.of(account.provider) if other != account]
             names.check(args.new, [*others, *registry.config.pools])
             editor.rename(account, args.new)
-    with registry.memory.change() as memory:
+    with registry.records.change() as memory:
         for account in accounts:
             for binding in memory.tmux.values():
                 if binding.names(account):
                     binding.accounts[account.provider] = args.new
-            show.line(f"{changes.label(account)} is now called {args.new}.")
+            output.line(f"{config_edits.label(account)} is now called {args.new}.")

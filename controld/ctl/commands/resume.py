@@ -2,7 +2,7 @@
 
 import argparse
 
-from controld.ctl import link, options
+from controld.ctl import connection, options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -10,5 +10,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    session = link.ask("session", session=args.session)
-    link.launch(session["provider"], session["args"], cwd=session["cwd"])
+    session = connection.ask("session", session=args.session)
+    connection.launch(session["provider"], session["args"], cwd=session["cwd"])

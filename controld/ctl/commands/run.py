@@ -4,28 +4,33 @@ import argparse
 import os
 import sys
 
-from controld.ctl import link, options
+from controld.ctl import connection, options
 from controld.store import places as store
 from shim import NOT_FOUND, launch, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.with_account(parser)
-    parser.add_argument("command", metavar="COMMAND", nargs=argparse.REMAINDER, help="with its arguments")
+    parser.add_argument(
+        "command", metavar="COMMAND", nargs=argparse.REMAINDER, help="with its arguments"
+    )
 
 
 def execute(command: list[str], variables: dict[str, str | None]) -> None:
     """The CLIs' variables are set too, for a program that brings its own copy of one and so goes past the shims."""
     import shutil
 
-    shims, path = store.shims(link.places()), os.environ.get("PATH", os.defpath)
+    shims, path = store.shims(connection.places()), os.environ.get("PATH", os.defpath)
     if path.split(":")[0] != shims and os.path.isdir(shims):
         os.environ["PATH"] = path = f"{shims}:{path}"
     program = command[0] if "/" in command[0] else shutil.which(command[0], path=path)
     if not program:
         say(f"{command[0]} is not on PATH. Check its spelling.")
         sys.exit(NOT_FOUND)
-    launch.execute({"program": program, "argv": command[:1], "env": variables}, list(map(os.fsencode, command[1:])))
+    launch.execute(
+        {"program": program, "argv": command[:1], "env": variables},
+        list(map(os.fsencode, command[1:])),
+    )
 
 
 def run(args: argparse.Namespace) -> None:
@@ -33,8 +38,8 @@ def run(args: argparse.Namespace) -> None:
     if not command:
         args.parser.error("COMMAND is missing")
     launch.undo_locale_coercion()
-    named = link.ask("resolve", account=args.name)
+    named = connection.ask("resolve", account=args.name)
     os.environ["TURNOUT_ACCOUNT"] = named["account"]
     if command[0] in named["providers"]:
-        link.launch(command[0], command[1:])
+        connection.launch(command[0], command[1:])
     execute(command, named["env"])

@@ -1,6 +1,6 @@
 """List this directory's sessions, or all, across accounts and providers. Each stands once, newest first."""
 
-from controld.ctl import link, options
+from controld.ctl import connection, options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +18,9 @@ def count(text: str) -> int:
 
 
 def configure(parser: "ArgumentParser") -> None:
-    parser.add_argument("text", metavar="TEXT", nargs="?", help="words of the title, or a beginning of the id")
+    parser.add_argument(
+        "text", metavar="TEXT", nargs="?", help="words of the title, or a beginning of the id"
+    )
     parser.add_argument("--all", action="store_true", help="of every directory")
     options.with_account(parser, "--account", help="only this account's")
     about = f"the newest N (default: {SHOWN}, and all with --json)"
@@ -28,4 +30,6 @@ def configure(parser: "ArgumentParser") -> None:
 
 def run(args: "Namespace") -> None:
     limit = args.limit or (None if args.json else SHOWN)
-    link.report(args, "sessions", text=args.text, all=bool(args.all), account=args.account, limit=limit)
+    connection.report(
+        args, "sessions", text=args.text, all=bool(args.all), account=args.account, limit=limit
+    )

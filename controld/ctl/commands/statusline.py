@@ -6,7 +6,7 @@ import os
 import select
 import sys
 
-from controld.ctl import link, show
+from controld.ctl import connection, output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,23 +17,27 @@ OWN_FORMATS = ("tmux", "plain")  # Any other is the name of the CLI whose status
 
 def configure(parser: "ArgumentParser") -> None:
     action = parser.add_mutually_exclusive_group()
-    action.add_argument("--install", action="store_true", help="on every account, beside a status line that you have")
+    action.add_argument(
+        "--install",
+        action="store_true",
+        help="on every account, beside a status line that you have",
+    )
     action.add_argument("--uninstall", action="store_true", help="restore what was there")
     about = "the default is claude if JSON comes on stdin, else plain"
     parser.add_argument("--format", type=str.lower, choices=("claude", *OWN_FORMATS), help=about)
 
 
 def change(install: bool) -> None:
-    from controld.ctl import changes, statuslines
+    from controld.ctl import config_edits, statuslines
     from controld.providers import PROVIDERS
 
-    registry = changes.registry()
+    registry = config_edits.registry()
     for provider in PROVIDERS.values():
         if provider.hooks and install:
             statuslines.install(registry, provider, registry.of(provider.name))
         elif provider.hooks:
             statuslines.uninstall(registry, provider)
-    show.line(f"turnout's status line is {'on every account' if install else 'on no account'}.")
+    output.line(f"turnout's status line is {'on every account' if install else 'on no account'}.")
 
 
 def piped(patience: float | None) -> str:
@@ -46,8 +50,8 @@ def run(args: "Namespace") -> None:
     if args.install or args.uninstall:
         change(args.install)
     elif args.format and args.format not in OWN_FORMATS:
-        print(link.ask("hook", provider=args.format, payload=piped(None))["text"])
+        print(connection.ask("hook", provider=args.format, payload=piped(None))["text"])
     elif not args.format and (payload := piped(0.05)):
-        print(link.ask("hook", payload=payload)["text"])
+        print(connection.ask("hook", payload=payload)["text"])
     else:
-        print(link.ask("statusline", format=args.format or "plain")["text"])
+        print(connection.ask("statusline", format=args.format or "plain")["text"])

@@ -5,8 +5,8 @@ Without NAME it accepts the offer, or lists the choices."""
 
 import argparse
 
-from controld.ctl import link, options, show
-from controld.ctl.show import screen
+from controld.ctl import connection, options, output
+from controld.ctl.output import screen
 from shim import say
 
 
@@ -15,23 +15,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--launch", metavar="ID", help="this launch, as ctl ps names it")
     which.add_argument("--all", action="store_true", help="every terminal session")
-    parser.add_argument("--when-idle", action="store_true", help="if it is busy, switch when its turn is over")
-    parser.add_argument("--cancel", action="store_true", help="call off a switch that is waiting for that")
     parser.add_argument(
-        "--force", action="store_true", help="even if that kills a background shell, keeps the login or loses the model"
+        "--when-idle", action="store_true", help="if it is busy, switch when its turn is over"
+    )
+    parser.add_argument(
+        "--cancel", action="store_true", help="call off a switch that is waiting for that"
+    )
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="even if that kills a background shell, keeps the login or loses the model",
     )
     options.with_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     fields = {key: getattr(args, key) for key in ("launch", "all", "when_idle", "cancel", "force")}
-    reply = link.ask("switch", account=args.name, **fields)
+    reply = connection.ask("switch", account=args.name, **fields)
     done: list[str] = []
     refused: list[str] = []
     for row in reply["switches"]:
         message = f"{row['launch']}: {row['message']}" if args.all else row["message"]
         (refused if row["state"] == "refused" else done).append(message)
-    show.report(args, reply, "\n".join(map(screen.paint, done)))
+    output.report(args, reply, "\n".join(map(screen.paint, done)))
     for message in refused:
         say(message)
     return int(bool(refused))

@@ -15,13 +15,13 @@ from collections.abc import Iterator
 
 import wcwidth
 
-from controld import paint
-from controld.ctl import link, options, show
-from controld.ctl.commands import glance
-from controld.ctl.show import screen
+from controld import colours
+from controld.ctl import connection, options, output
+from controld.ctl.commands import overview
+from controld.ctl.output import screen
 from controld.protocol import Reply
+from controld.text import fold
 from controld.views import tables, usage
-from controld.words import fold
 from shim import Refusal
 
 REDRAW = 1.0
@@ -40,24 +40,33 @@ class View:
 
     def fetch(self, refresh: bool = False) -> None:
         try:
-            limits = link.ask("usage", wait=False, samples=True, refresh=refresh)
-            self.data = limits | link.ask("ps") | link.ask("history", limit=100)
+            limits = connection.ask("usage", wait=False, samples=True, refresh=refresh)
+            self.data = limits | connection.ask("ps") | connection.ask("history", limit=100)
         except Refusal as refusal:
             self.message = str(refusal)
 
     def matching(self, rows: list[Reply]) -> list[Reply]:
         keys = ("provider", "name", "account", "to", "email", "pool")
-        return [row for row in rows if fold(self.filter) in fold(" ".join(row.get(key) or "" for key in keys))]
+        return [
+            row
+            for row in rows
+            if fold(self.filter) in fold(" ".join(row.get(key) or "" for key in keys))
+        ]
 
     def footer(self) -> str:
         if self.typing:
             return f"filter: {screen.paint(self.filter)}▏"
         filtering = f"filter: {self.filter}" if self.filter else "filter"
         keys = {"r": "refresh", "/": filtering, "j k": "scroll", "q": "quit"}
-        hints = "  ".join(f"{screen.paint(key, bold=True)} {screen.dim(what)}" for key, what in keys.items())
+        hints = "  ".join(
+            f"{screen.paint(key, bold=True)} {screen.dim(what)}" for key, what in keys.items()
+        )
         if offer := self.offer:
-            hints = screen.paint(f"a switch {offer['id']} to {offer['offer']}", paint.ORANGE, True) + f"  {hints}"
-        return f"{hints}  {screen.paint(self.message, paint.YELLOW)}"
+            hints = (
+                screen.paint(f"a switch {offer['id']} to {offer['offer']}", colours.ORANGE, True)
+                + f"  {hints}"
+            )
+        return f"{hints}  {screen.paint(self.message, colours.YELLOW)}"
 
     def frame(self) -> list[str]:
         screen.columns, height = os.get_terminal_size(1)
@@ -77,7 +86,9 @@ class View:
 
     def accept(self, offer: Reply) -> None:
         try:
-            self.message = link.ask("switch", launch=offer["id"], when_idle=True)["switches"][0]["message"]
+            self.message = connection.ask("switch", launch=offer["id"], when_idle=True)["switches"][
+                0
+            ]["message"]
         except Refusal as refusal:
             self.message = str(refusal)
 
@@ -137,16 +148,20 @@ def watch(view: View) -> None:
         view.fetch()
         deadline = time.monotonic() + REDRAW
         while (left := deadline - time.monotonic()) > 0:
-            print("\x1b[H" + "\n".join(f"\x1b[2K{line}" for line in view.frame()), end="", flush=True)
+            print(
+                "\x1b[H" + "\n".join(f"\x1b[2K{line}" for line in view.frame()), end="", flush=True
+            )
             if select.select([0], [], [], left)[0]:
                 keys = os.read(0, 256).decode(errors="ignore")
-                if not keys or not all(map(view.press, [keys] if keys.startswith("\x1b") else keys)):
+                if not keys or not all(
+                    map(view.press, [keys] if keys.startswith("\x1b") else keys)
+                ):
                     return
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.json or not show.interactive():
-        glance.run(args)
+    if args.json or not output.interactive():
+        overview.run(args)
     else:
         with full_screen(), contextlib.suppress(KeyboardInterrupt):
             watch(View())

@@ -1,8 +1,8 @@
 """Show the account that a launch here would get, and why."""
 
-from controld import paint
-from controld.ctl import link, options, show
-from controld.ctl.show import screen
+from controld import colours
+from controld.ctl import connection, options, output
+from controld.ctl.output import screen
 from controld.views.screen import place
 
 TYPE_CHECKING = False
@@ -19,17 +19,21 @@ def configure(parser: "ArgumentParser") -> None:
 
 def told(row: "Message") -> str:
     if "refused" in row:
-        return f"{row['provider']}: " + screen.paint(f"refused: {row['refused']}", paint.RED)
+        return f"{row['provider']}: " + screen.paint(f"refused: {row['refused']}", colours.RED)
     why = row["why"] + ", strictly" * row["strict"]
     if row["fallback"]:
         why += f"; a fallback, since {row['fallback']}"
     name = screen.account(row["account"], row["colour"]) if row["account"] else "no account"
-    details = f"dir {place(row['dir'])}, binary {place(row['binary']) if row['binary'] else 'not found'}"
-    return f"{row['provider']}: {name} ({row['origin']}: {screen.paint(why)})\n  {screen.dim(details)}"
+    details = (
+        f"dir {place(row['dir'])}, binary {place(row['binary']) if row['binary'] else 'not found'}"
+    )
+    return (
+        f"{row['provider']}: {name} ({row['origin']}: {screen.paint(why)})\n  {screen.dim(details)}"
+    )
 
 
 def run(args: "Namespace") -> int:
-    reply = link.ask("which", provider=args.provider)
+    reply = connection.ask("which", provider=args.provider)
     rows = reply.get("providers", [reply])
-    show.report(args, reply, "\n".join(map(told, rows)))
+    output.report(args, reply, "\n".join(map(told, rows)))
     return int(all("refused" in row for row in rows))

@@ -2,12 +2,24 @@
 
 import os
 
-from controld.providers.claude import arguments, hooks, keys, probe, profile, sessions, sharing, transcript
+from controld.providers.claude import (
+    arguments,
+    hooks,
+    keys,
+    probe,
+    profile,
+    sessions,
+    sharing,
+    transcript,
+)
 from controld.providers.interface import Env, Provider
 
 
 def is_cli(executable: str, command_line: list[str]) -> bool:
-    native = os.path.basename(executable) in ("claude", "claude.exe") or "/claude/versions/" in executable
+    native = (
+        os.path.basename(executable) in ("claude", "claude.exe")
+        or "/claude/versions/" in executable
+    )
     return native or any(word.endswith("/claude-code/cli.js") for word in command_line[:2])
 
 
@@ -26,7 +38,12 @@ CLAUDE = Provider(
     is_tool=is_tool,
     outranking=keys.outranking,
     overriding=(*arguments.KEYS, *arguments.CLOUDS),
-    network=("NODE_EXTRA_CA_CERTS", "CLAUDE_CODE_CERT_STORE", "CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY"),
+    network=(
+        "NODE_EXTRA_CA_CERTS",
+        "CLAUDE_CODE_CERT_STORE",
+        "CLAUDE_CODE_CLIENT_CERT",
+        "CLAUDE_CODE_CLIENT_KEY",
+    ),
     session_variable="CLAUDE_CODE_SESSION_ID",
     switch_command="/account",
     # Claude tidies up on SIGTERM, so this is for SIGKILL. It does not leave the alternate screen a second time, which

@@ -4,7 +4,7 @@ import os
 import uuid
 from collections.abc import Sequence
 
-from controld.model import Call, Override, Stream
+from controld.model import Invocation, Override, Stream
 from controld.providers import flags
 from controld.providers.claude import transcript
 from controld.providers.flags import Token
@@ -48,7 +48,12 @@ KEYS = (
     "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR",
     "CLAUDE_SECURESTORAGE_CONFIG_DIR",
 )
-CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY", "CLAUDE_CODE_SIMPLE")
+CLOUDS = (
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",
+    "CLAUDE_CODE_SIMPLE",
+)
 CONSENT = "--allow-account-switch"
 
 
@@ -56,21 +61,26 @@ def scan(args: Sequence[str]) -> list[Token]:
     return flags.scan(args, FLAGS, COMMANDS)
 
 
-def parse(args: Sequence[str], tty: bool) -> Call:
+def parse(args: Sequence[str], tty: bool) -> Invocation:
     tokens = scan(args)
     given = flags.options(tokens)
     first = next((token.values[0] for token in tokens if not token.name), None)
     if first in COMMANDS or "--help" in given or "--version" in given:
-        return Call("command")
+        return Invocation("command")
     headless, session = "--print" in given, flags.session_id(given.get("--resume"))
-    resumable = all(token.carry != "final" for token in tokens) and given.get("--input-format") != "stream-json"
+    resumable = (
+        all(token.carry != "final" for token in tokens)
+        and given.get("--input-format") != "stream-json"
+    )
     latest = "--continue" in given and "--resume" not in given and "?" not in given
-    return Call(
+    return Invocation(
         "headless" if headless else "terminal",
         session=session,
         latest=latest,
         scripted_too=headless,
-        picks=not session and not latest and any(name in given for name in ("--resume", "--from-pr", "--continue")),
+        picks=not session
+        and not latest
+        and any(name in given for name in ("--resume", "--from-pr", "--continue")),
         fork="--fork-session" in given,
         new_session=flags.session_id(given.get("--session-id")),
         model=given.get("--model"),
@@ -83,13 +93,16 @@ def is_on(value: str) -> bool:
     return value.strip().lower() in ("1", "true", "yes", "on")
 
 
-def override(call: Call, env: Env) -> Override | None:
+def override(call: Invocation, env: Env) -> Override | None:
     aimed = [name for name in CLOUDS if is_on(env.get(name, ""))]
     keys = [name for name in KEYS if env.get(name)]
     if aimed or call.aimed:
         return Override((call.aimed,) if call.aimed else tuple(aimed), elsewhere=True)
     # Dropping only the key would send the subscription's token to that other service.
-    if keys and env.get("ANTHROPIC_BASE_URL", "").rstrip("/") not in ("", "https://api.anthropic.com"):
+    if keys and env.get("ANTHROPIC_BASE_URL", "").rstrip("/") not in (
+        "",
+        "https://api.anthropic.com",
+    ):
         return Override((*keys, "ANTHROPIC_BASE_URL"), elsewhere=True)
     return Override(tuple(keys), elsewhere=False) if keys else None
 
@@ -98,7 +111,9 @@ def by_id(args: Sequence[str], session: str) -> list[str]:
     tokens, rewritten = scan(args), list(args)
     spans = {(token.start, token.end) for token in tokens if token.name == "--continue"}
     for start, end in sorted(spans, reverse=True):
-        bundled = flags.words(token for token in tokens if token.start == start and token.name != "--continue")
+        bundled = flags.words(
+            token for token in tokens if token.start == start and token.name != "--continue"
+        )
         rewritten[start:end] = ["--resume", session, *bundled]
     return rewritten
 
@@ -108,7 +123,7 @@ def consenting(args: Sequence[str]) -> list[str]:
     return [CONSENT, *args] if "--print" in given and CONSENT not in given else list(args)
 
 
-def wrapped(args: Sequence[str], call: Call) -> tuple[list[str], str | None]:
+def wrapped(args: Sequence[str], call: Invocation) -> tuple[list[str], str | None]:
     """A headless run can be over before anyone has seen its session, so it is told which id to take."""
     if call.new_session or call.kind != "headless" or (call.resumes and not call.fork):
         return list(args), call.new_session or (None if call.fork else call.session)
@@ -119,7 +134,13 @@ def wrapped(args: Sequence[str], call: Call) -> tuple[list[str], str | None]:
 def streams(args: Sequence[str]) -> list[Stream]:
     if flags.options(scan(args)).get("--output-format") != "stream-json":
         return [Stream(1, hold_all=True)]
-    return [Stream(1, hold=('"api_error":"usage_limit_reached"',), once=('"type":"system","subtype":"init"',))]
+    return [
+        Stream(
+            1,
+            hold=('"api_error":"usage_limit_reached"',),
+            once=('"type":"system","subtype":"init"',),
+        )
+    ]
 
 
 def remainder(token: Token, resumption: Resumption) -> list[str]:
@@ -138,7 +159,10 @@ def anchored(token: Token, cwd: str) -> list[str]:
     """With its paths made full, for a successor that starts in another directory. Inline JSON is no path."""
     if token.name not in PATHS and not token.name.endswith("-file"):
         return token.words
-    values = [value if value.lstrip().startswith("{") else os.path.join(cwd, value) for value in token.values]
+    values = [
+        value if value.lstrip().startswith("{") else os.path.join(cwd, value)
+        for value in token.values
+    ]
     return [token.name, *values]
 
 
@@ -148,10 +172,16 @@ def from_session(tokens: list[Token], resumption: Resumption) -> list[str]:
     # A resume restores the model of the last answer, so the flag is needed only before there is one.
     words = ["--model", given["--model"]] if "--model" in given and not progress.answered else []
     if not progress.permissions:
-        return words + flags.words(token for token in tokens if token.carry == "session" and token.name != "--model")
+        return words + flags.words(
+            token for token in tokens if token.carry == "session" and token.name != "--model"
+        )
     if "--dangerously-skip-permissions" in given:
         words.append("--allow-dangerously-skip-permissions")
-    return [*words, "--permission-mode", "manual" if progress.permissions == "default" else progress.permissions]
+    return [
+        *words,
+        "--permission-mode",
+        "manual" if progress.permissions == "default" else progress.permissions,
+    ]
 
 
 def successor(args: Sequence[str], resumption: Resumption) -> tuple[list[str], str]:
@@ -160,7 +190,11 @@ def successor(args: Sequence[str], resumption: Resumption) -> tuple[list[str], s
     headless = "--print" in given
     cwd = resumption.session_cwd if "--worktree" in given else resumption.cwd
     # The prompt goes first, where no flag that takes several values can swallow it.
-    words = [*filter(None, [resumption.prompt]), "--resume", resumption.session] if resumption.session else []
+    words = (
+        [*filter(None, [resumption.prompt]), "--resume", resumption.session]
+        if resumption.session
+        else []
+    )
     for token in tokens:
         if token.name in ("--max-budget-usd", "--max-turns") and headless:
             words += remainder(token, resumption)
@@ -176,4 +210,8 @@ def resume(session: str, prompt: str | None = None) -> list[str]:
 
 
 def briefed(path: str) -> list[str]:
-    return [BRIEFING.format(f"Your instructions end with the text of {path}"), "--append-system-prompt-file", path]
+    return [
+        BRIEFING.format(f"Your instructions end with the text of {path}"),
+        "--append-system-prompt-file",
+        path,
+    ]

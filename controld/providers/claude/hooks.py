@@ -3,9 +3,9 @@
 import json
 
 from controld.model import Account
-from controld.providers import reading
+from controld.providers import decoding
 from controld.providers.claude import sharing, windows
-from controld.providers.interface import Env, HookCall
+from controld.providers.interface import Env, HookEvent
 
 PLUGIN_DIRS = "CLAUDE_CODE_PLUGIN_DIRS"
 # A skill answers to a bare /account. A command would answer only to /turnout:account.
@@ -22,9 +22,14 @@ Say only that turnout's hook did not run, and that `ctl switch NAME` does the sa
 
 def plugin(command: str) -> dict[str, str]:
     run = [{"type": "command", "command": command}]
-    hooks = {"SessionStart": [{"hooks": run}], "UserPromptExpansion": [{"matcher": "turnout:account", "hooks": run}]}
+    hooks = {
+        "SessionStart": [{"hooks": run}],
+        "UserPromptExpansion": [{"matcher": "turnout:account", "hooks": run}],
+    }
     return {
-        ".claude-plugin/plugin.json": json.dumps({"name": "turnout", "description": "Shows and switches the account"}),
+        ".claude-plugin/plugin.json": json.dumps(
+            {"name": "turnout", "description": "Shows and switches the account"}
+        ),
         "hooks/hooks.json": json.dumps({"hooks": hooks}),
         "skills/account/SKILL.md": SKILL,
     }
@@ -38,17 +43,20 @@ def environment(env: Env, plugin_dir: str, wanted: bool) -> dict[str, str | None
     return {PLUGIN_DIRS: ":".join([*others, plugin_dir] if wanted else others) or None}
 
 
-def parse(payload: str) -> HookCall:
-    fields = reading.parsed(payload)
+def parse(payload: str) -> HookEvent:
+    fields = decoding.parsed(payload)
     match fields.get("hook_event_name"):
         case "SessionStart":
-            return HookCall("start")
+            return HookEvent("start")
         case "UserPromptExpansion":
-            return HookCall("switch", reading.text(fields, "command_args") or "")
-    return HookCall("status", windows=tuple(windows.by_key(fields.get("rate_limits"), "used_percentage").values()))
+            return HookEvent("switch", decoding.text(fields, "command_args") or "")
+    return HookEvent(
+        "status",
+        windows=tuple(windows.by_key(fields.get("rate_limits"), "used_percentage").values()),
+    )
 
 
-def reply(call: HookCall, text: str) -> str:
+def reply(call: HookEvent, text: str) -> str:
     if call.kind == "start":
         return json.dumps({"systemMessage": text}) if text else ""
     if call.kind == "switch":
@@ -58,13 +66,16 @@ def reply(call: HookCall, text: str) -> str:
 
 
 def status_command(account: Account) -> str | None:
-    return reading.text(sharing.settings(account), "statusLine", "command")
+    return decoding.text(sharing.settings(account), "statusLine", "command")
 
 
 def with_status_command(account: Account, command: str | None) -> tuple[str, bytes]:
     settings = sharing.settings(account)
     if command:
-        settings["statusLine"] = reading.mapping(settings, "statusLine") | {"type": "command", "command": command}
+        settings["statusLine"] = decoding.mapping(settings, "statusLine") | {
+            "type": "command",
+            "command": command,
+        }
     else:
         settings.pop("statusLine", None)
     text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"

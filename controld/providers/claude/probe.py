@@ -1,7 +1,7 @@
 """Asking Claude for its limits, with no model message, hook, MCP server, session or update."""
 
-from controld.model import Account, Identity, Probed, Reading, Window
-from controld.providers import reading
+from controld.model import Account, Identity, ProbeResult, Reading, Window
+from controld.providers import decoding
 from controld.providers.claude import profile, windows
 from controld.providers.interface import Json
 
@@ -18,32 +18,42 @@ def question() -> tuple[list[str], dict[str, str], list[Json]]:
 
 def figures(limits: Json, at: float) -> Reading:
     found = windows.by_key(limits, "utilization")
-    for row in reading.sequence(limits, "limits"):
-        if (kind := reading.text(row, "kind")) and (percent := reading.number(row, "percent")) is not None:
-            model, surface = (reading.text(row, "scope", key, "display_name") for key in ("model", "surface"))
+    for row in decoding.sequence(limits, "limits"):
+        if (kind := decoding.text(row, "kind")) and (
+            percent := decoding.number(row, "percent")
+        ) is not None:
+            model, surface = (
+                decoding.text(row, "scope", key, "display_name") for key in ("model", "surface")
+            )
             window = windows.window(kind, percent, row.get("resets_at"), model or surface)
             found.setdefault(window.name, window)
     room = False
-    if reading.flag(limits, "extra_usage", "is_enabled"):
-        percent = reading.number(limits, "extra_usage", "utilization")
-        found["extra"] = Window("extra usage", percent, binding=False, detail="no cap" if percent is None else None)
+    if decoding.flag(limits, "extra_usage", "is_enabled"):
+        percent = decoding.number(limits, "extra_usage", "utilization")
+        found["extra"] = Window(
+            "extra usage", percent, account_wide=False, detail="no cap" if percent is None else None
+        )
         room = (percent or 0) < 100
     # Figures from the cache come without `limits`, and so without some windows.
     return Reading(at, tuple(found.values()), complete="limits" in limits, extra=room)
 
 
-def answer(account: Account, messages: list[Json], asked_at: float) -> Probed | None:
-    reply = next((m["response"] for m in messages if reading.text(m, "response", "request_id") == "1"), None)
+def answer(account: Account, messages: list[Json], asked_at: float) -> ProbeResult | None:
+    reply = next(
+        (m["response"] for m in messages if decoding.text(m, "response", "request_id") == "1"), None
+    )
     if reply is None:
         return None
-    if reading.text(reply, "subtype") != "success":
-        return Probed(error="Claude did not understand the question")
-    plan = reading.text(reply, "response", "subscription_type")
-    limits = reading.mapping(reply, "response", "rate_limits")
-    if not plan and reading.flag(reply, "response", "rate_limits_available") is False:
-        return Probed(signed_in=False)
+    if decoding.text(reply, "subtype") != "success":
+        return ProbeResult(error="Claude did not understand the question")
+    plan = decoding.text(reply, "response", "subscription_type")
+    limits = decoding.mapping(reply, "response", "rate_limits")
+    if not plan and decoding.flag(reply, "response", "rate_limits_available") is False:
+        return ProbeResult(signed_in=False)
     if not limits:
-        return Probed(identity=Identity(plan=plan), error="Claude got no figures")
+        return ProbeResult(identity=Identity(plan=plan), error="Claude got no figures")
     # The reply does not say how old it is. The cache that it comes from does.
-    at = profile.state(account).usage_fetched_at or (asked_at if "limits" in limits else asked_at - CACHE_SECONDS)
-    return Probed(True, Identity(plan=plan), figures(limits, at))
+    at = profile.state(account).usage_fetched_at or (
+        asked_at if "limits" in limits else asked_at - CACHE_SECONDS
+    )
+    return ProbeResult(True, Identity(plan=plan), figures(limits, at))

@@ -11,12 +11,15 @@ from msgspec import Struct
 
 from controld import system
 from controld.model import Account, Identity, login_of
-from controld.providers import reading
+from controld.providers import decoding, disk
 from controld.providers.interface import Env
 
 CREDENTIAL = ".credentials.json"
-reading.CREDENTIALS.add(CREDENTIAL)
-MANAGED = ("/etc/claude-code/managed-settings.json", "/Library/Application Support/ClaudeCode/managed-settings.json")
+disk.CREDENTIALS.add(CREDENTIAL)
+MANAGED = (
+    "/etc/claude-code/managed-settings.json",
+    "/Library/Application Support/ClaudeCode/managed-settings.json",
+)
 OTHER_SIGN_INS = (
     b"apiKeyHelper",
     b"ANTHROPIC_API_KEY",
@@ -53,30 +56,46 @@ def decode(data: bytes) -> Written:
         return msgspec.json.decode(data, type=Written)
     except msgspec.DecodeError:
         # JavaScript writes half a character where it cuts a prompt short, and msgspec will not pass over that.
-        return msgspec.json.decode(re.sub(rb"(?<=\\u)[dD][89a-fA-F][0-9a-fA-F]{2}", b"fffd", data), type=Written)
+        return msgspec.json.decode(
+            re.sub(rb"(?<=\\u)[dD][89a-fA-F][0-9a-fA-F]{2}", b"fffd", data), type=Written
+        )
 
 
 def parse_state(data: bytes) -> State:
     written = decode(data)
     user, org, email, organization, kind = (
-        reading.text(written.oauth_account, key)
-        for key in ("accountUuid", "organizationUuid", "emailAddress", "organizationName", "organizationType")
+        decoding.text(written.oauth_account, key)
+        for key in (
+            "accountUuid",
+            "organizationUuid",
+            "emailAddress",
+            "organizationName",
+            "organizationType",
+        )
     )
-    fetched = reading.number(written.cached_usage_utilization, "fetchedAtMs")
-    identity = Identity(login_of(user, org), email, organization, kind and kind.removeprefix("claude_"))
-    has_key = len(written.primary_api_key) > len('""') and written.primary_api_key != msgspec.Raw(b"null")
-    return State(identity, bool(written.has_completed_onboarding), fetched and fetched / 1000, has_key)
+    fetched = decoding.number(written.cached_usage_utilization, "fetchedAtMs")
+    identity = Identity(
+        login_of(user, org), email, organization, kind and kind.removeprefix("claude_")
+    )
+    has_key = len(written.primary_api_key) > len('""') and written.primary_api_key != msgspec.Raw(
+        b"null"
+    )
+    return State(
+        identity, bool(written.has_completed_onboarding), fetched and fetched / 1000, has_key
+    )
 
 
 def parse_trust(data: bytes) -> frozenset[str]:
     with contextlib.suppress(msgspec.DecodeError):
         projects = msgspec.json.decode(decode(data).projects, type=dict[str, Project])
-        return frozenset(path for path, project in projects.items() if project.has_trust_dialog_accepted)
+        return frozenset(
+            path for path, project in projects.items() if project.has_trust_dialog_accepted
+        )
     return frozenset()
 
 
-_state, _trust = reading.Cached(parse_state), reading.Cached(parse_trust)
-_names_other_sign_in = reading.Cached(lambda data: any(word in data for word in OTHER_SIGN_INS))
+_state, _trust = disk.Cached(parse_state), disk.Cached(parse_trust)
+_names_other_sign_in = disk.Cached(lambda data: any(word in data for word in OTHER_SIGN_INS))
 
 
 def state_file(account: Account) -> str:
@@ -104,8 +123,15 @@ def signed_in(account: Account) -> bool | None:
 
 
 def other_sign_in(account: Account, cwd: str | None) -> bool:
-    folders = [account.dir, *(f"{folder}/.claude" for folder in (system.ancestors(cwd) if cwd else ()))]
-    files = [f"{folder}/{name}" for folder in folders for name in ("settings.json", "settings.local.json")]
+    folders = [
+        account.dir,
+        *(f"{folder}/.claude" for folder in (system.ancestors(cwd) if cwd else ())),
+    ]
+    files = [
+        f"{folder}/{name}"
+        for folder in folders
+        for name in ("settings.json", "settings.local.json")
+    ]
     return state(account).has_key or any(map(_names_other_sign_in, [*files, *MANAGED]))
 
 

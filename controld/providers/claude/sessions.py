@@ -5,12 +5,17 @@ import re
 from collections.abc import Callable, Iterator
 
 from controld import system
-from controld.model import Account, Activity, Live
-from controld.providers import flags, reading
+from controld.model import Account, Activity, Observation
+from controld.providers import decoding, disk, flags
 from controld.providers.interface import Forgetting, Json
 
 LONGEST_FOLDER = 200  # A longer name is cut there, and ends in a hash.
-ACTIVITIES: dict[str | None, Activity] = {"busy": "busy", "idle": "idle", "shell": "idle", "waiting": "waiting"}
+ACTIVITIES: dict[str | None, Activity] = {
+    "busy": "busy",
+    "idle": "idle",
+    "shell": "idle",
+    "waiting": "waiting",
+}
 
 
 def folders(account: Account, cwd: str | None) -> list[str]:
@@ -19,14 +24,18 @@ def folders(account: Account, cwd: str | None) -> list[str]:
     name = re.sub(r"[^a-zA-Z0-9]", lambda match: "-" * (1 + (match[0] > "\uffff")), cwd or "")
     if name and len(name) <= LONGEST_FOLDER:
         return [f"{root}/{name}"]
-    return [f"{root}/{each}" for each in reading.names_in(root) if each.startswith(name[:LONGEST_FOLDER])]
+    return [
+        f"{root}/{each}" for each in disk.names_in(root) if each.startswith(name[:LONGEST_FOLDER])
+    ]
 
 
-def transcripts(account: Account, cwd: str | None = None, since: float = 0) -> Iterator[tuple[str, str]]:
+def transcripts(
+    account: Account, cwd: str | None = None, since: float = 0
+) -> Iterator[tuple[str, str]]:
     for folder in folders(account, cwd):
         if since and system.modified(folder) < since:
             continue
-        for name in reading.names_in(folder):
+        for name in disk.names_in(folder):
             if name[36:] == ".jsonl":
                 yield name[:36], f"{folder}/{name}"
 
@@ -34,7 +43,9 @@ def transcripts(account: Account, cwd: str | None = None, since: float = 0) -> I
 def find(account: Account, session: str) -> str | None:
     """Every project is tried. `os.access` says no in a third of the time that `os.path.exists` takes."""
     paths = (f"{folder}/{session}.jsonl" for folder in folders(account, None))
-    return max((path for path in paths if os.access(path, os.F_OK)), key=system.modified, default=None)
+    return max(
+        (path for path in paths if os.access(path, os.F_OK)), key=system.modified, default=None
+    )
 
 
 def parts(account: Account, session: str) -> list[str]:
@@ -63,34 +74,43 @@ def signs(account: Account, pid: int) -> list[str]:
 def status(path: str) -> Json:
     try:
         with open(path, "rb", 0) as file:
-            return reading.parsed(file.read())
+            return decoding.parsed(file.read())
     except OSError:
         return {}
 
 
-def live(account: Account, pid: int, cwd: str | None, since: float, known: Live) -> Live:
+def live(
+    account: Account, pid: int, cwd: str | None, since: float, known: Observation
+) -> Observation:
     record = status(signs(account, pid)[0])
-    session = flags.session_id(reading.text(record, "sessionId"))
+    session = flags.session_id(decoding.text(record, "sessionId"))
     # The file outlives a CLI that was killed, and a later one may get the same pid.
-    if not session or (reading.number(record, "startedAt") or 0) / 1000 < since - 1:
+    if not session or (decoding.number(record, "startedAt") or 0) / 1000 < since - 1:
         return known
     transcript = known.transcript if session == known.session else None
     if not transcript or not os.path.exists(transcript):
-        expected = [f"{folder}/{session}.jsonl" for folder in folders(account, reading.text(record, "cwd") or cwd)]
+        expected = [
+            f"{folder}/{session}.jsonl"
+            for folder in folders(account, decoding.text(record, "cwd") or cwd)
+        ]
         transcript = next(filter(os.path.exists, expected), None) or find(account, session)
         if not transcript and expected:  # It is written with the first message.
             transcript = expected[0]
-    state, dialog = reading.text(record, "status"), record.get("waitingFor") == "dialog open"
-    return Live(session, transcript, ACTIVITIES.get(state, "busy"), dialog, background=state == "shell")
+    state, dialog = decoding.text(record, "status"), record.get("waitingFor") == "dialog open"
+    return Observation(
+        session, transcript, ACTIVITIES.get(state, "busy"), dialog, background=state == "shell"
+    )
 
 
 def running(account: Account, session: str) -> bool:
-    for name in reading.names_in(f"{account.dir}/sessions"):
+    for name in disk.names_in(f"{account.dir}/sessions"):
         pid, _, extension = name.partition(".")
         if extension == "json" and pid.isdecimal() and (born := system.birth(int(pid))):
             record = status(f"{account.dir}/sessions/{name}")
-            started = reading.text(record, "procStart") or ""
-            if record.get("sessionId") == session and (not started.isdecimal() or int(started) == born):
+            started = decoding.text(record, "procStart") or ""
+            if record.get("sessionId") == session and (
+                not started.isdecimal() or int(started) == born
+            ):
                 return True
     return False
 

@@ -4,9 +4,9 @@ import json
 from typing import Any
 
 from controld.model import Account, ShareItem
-from controld.providers import reading, servers
+from controld.providers import decoding, disk, mcp
 from controld.providers.claude import profile
-from controld.words import tilde
+from controld.text import tilde
 from shim import Refusal
 
 ENTRIES = {
@@ -14,7 +14,13 @@ ENTRIES = {
     "settings": ("settings.json", "keybindings.json"),
     "history": ("projects/", "file-history/", "history.jsonl"),
 }
-BINDING_KEYS = ("forceLoginMethod", "forceLoginOrgUUID", "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport")
+BINDING_KEYS = (
+    "forceLoginMethod",
+    "forceLoginOrgUUID",
+    "apiKeyHelper",
+    "awsAuthRefresh",
+    "awsCredentialExport",
+)
 BINDING_VARIABLES = (
     "ANTHROPIC_API_KEY",
     "ANTHROPIC_AUTH",
@@ -25,8 +31,8 @@ BINDING_VARIABLES = (
 )
 RETENTION, DEFAULT_DAYS = "cleanupPeriodDays", 30
 
-_servers = reading.Cached(lambda data: reading.mapping(profile.decode(data).mcp_servers))
-_plugins = reading.Cached(lambda data: reading.mapping(reading.parsed(data), "plugins"))
+_servers = disk.Cached(lambda data: decoding.mapping(profile.decode(data).mcp_servers))
+_plugins = disk.Cached(lambda data: decoding.mapping(decoding.parsed(data), "plugins"))
 
 
 def entries(item: ShareItem) -> tuple[str, ...]:
@@ -40,18 +46,20 @@ def settings_file(account: Account) -> str:
 def settings(account: Account) -> dict[str, Any]:
     path = settings_file(account)
     try:
-        value = json.loads(reading.content(path))
+        value = json.loads(disk.content(path))
     except FileNotFoundError:
         return {}
     except ValueError as error:
-        raise Refusal(f"{tilde(path)} is not valid JSON ({error}), so it is left as it is. Mend it first.") from None
+        raise Refusal(
+            f"{tilde(path)} is not valid JSON ({error}), so it is left as it is. Mend it first."
+        ) from None
     if not isinstance(value, dict):
         raise Refusal(f"{tilde(path)} holds no JSON object, so it is left as it is. Mend it first.")
     return value
 
 
 def retention(written: dict[str, Any]) -> float:
-    days = reading.number(written, RETENTION)
+    days = decoding.number(written, RETENTION)
     return DEFAULT_DAYS if days is None else days
 
 
@@ -68,10 +76,12 @@ def objection(item: ShareItem, source: Account, target: Account) -> str | None:
         )
     if item == "settings":
         bound = [key for key in BINDING_KEYS if key in theirs]
-        bound += [name for name in reading.mapping(theirs, "env") if name.startswith(BINDING_VARIABLES)]
+        bound += [
+            name for name in decoding.mapping(theirs, "env") if name.startswith(BINDING_VARIABLES)
+        ]
         if bound:
             return f"{source.name}'s settings bind a login ({', '.join(bound)})"
-        if days < own_days and reading.names_in(f"{target.dir}/projects"):
+        if days < own_days and disk.names_in(f"{target.dir}/projects"):
             return f"{source.name}'s {RETENTION} would delete {target.name}'s transcripts after {days:g} days"
     return None
 
@@ -79,10 +89,10 @@ def objection(item: ShareItem, source: Account, target: Account) -> str | None:
 def extras(account: Account) -> dict[str, list[str]]:
     found = {}
     for name, server in (_servers(profile.state_file(account)) or {}).items():
-        if url := servers.address(server):
-            rest = ["--transport", reading.text(server, "type") or "stdio", name, url]
+        if url := mcp.address(server):
+            rest = ["--transport", decoding.text(server, "type") or "stdio", name, url]
         else:
-            rest = [name, *servers.command(server)]
+            rest = [name, *mcp.command(server)]
         found[f"MCP server {name}"] = ["mcp", "add", "--scope", "user", *rest]
     plugins = _plugins(f"{account.dir}/plugins/installed_plugins.json") or {}
     return found | {f"plugin {name}": ["plugin", "install", name] for name in plugins}

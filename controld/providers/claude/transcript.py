@@ -4,10 +4,10 @@ import os
 import re
 
 from controld.model import Failure, Progress, Reading, Summary, login_of
-from controld.providers import reading
+from controld.providers import decoding, disk
 from controld.providers.claude import windows
 from controld.providers.interface import Json
-from controld.words import epoch
+from controld.text import epoch
 
 TITLES = (
     (b'"type":"custom-title"', "customTitle"),
@@ -22,43 +22,53 @@ REJECTION = re.compile(r"signature.*thinking|Nothing was sent|belongs to another
 
 
 def prose(entry: Json) -> str:
-    return reading.prose(reading.dig(entry, "message", "content"))
+    return decoding.prose(decoding.dig(entry, "message", "content"))
 
 
 def from_model(entry: Json) -> bool:
     """Claude also writes answers of its own, such as errors."""
-    return entry.get("type") == "assistant" and reading.text(entry, "message", "model") != "<synthetic>"
+    return (
+        entry.get("type") == "assistant"
+        and decoding.text(entry, "message", "model") != "<synthetic>"
+    )
 
 
 def typed_prompt(entry: Json) -> str | None:
     """What the user wrote, unless this is a tool's result or a local command's echo."""
-    if entry.get("type") != "user" or entry.get("isMeta") or entry.get("isSidechain") or entry.get("isCompactSummary"):
+    if (
+        entry.get("type") != "user"
+        or entry.get("isMeta")
+        or entry.get("isSidechain")
+        or entry.get("isCompactSummary")
+    ):
         return None
     words = prose(entry)
     return words if words and not words.startswith(ECHOES) else None
 
 
 def limit_reading(entry: Json, at: float) -> Reading | None:
-    info = reading.mapping(entry, "apiErrorParams", "rate_limit_info")
-    if entry.get("apiError") != "usage_limit_reached" or not (kind := reading.text(info, "rateLimitType")):
+    info = decoding.mapping(entry, "apiErrorParams", "rate_limit_info")
+    if entry.get("apiError") != "usage_limit_reached" or not (
+        kind := decoding.text(info, "rateLimitType")
+    ):
         return None
     window = windows.window(kind, 100, info.get("resetsAt"))
     # It was refused, so whatever paid usage there is has no room.
-    return Reading(at, (window,), extra=False if window.binding else None)
+    return Reading(at, (window,), extra=False if window.account_wide else None)
 
 
 def failure(entry: Json, limit: Reading | None, reason: str) -> Failure:
     if limit:
-        return "limit" if limit.windows[0].binding else "model_limit"
+        return "limit" if limit.windows[0].account_wide else "model_limit"
     if entry.get("error") == "authentication_failed":
         return "signed_out"
     return "rejected" if REJECTION.search(reason) else "other"
 
 
 def digest(line: bytes, progress: Progress) -> None:
-    if not OF_INTEREST.search(line) or (entry := reading.parsed(line)).get("isSidechain"):
+    if not OF_INTEREST.search(line) or (entry := decoding.parsed(line)).get("isSidechain"):
         return
-    progress.permissions = reading.text(entry, "permissionMode") or progress.permissions
+    progress.permissions = decoding.text(entry, "permissionMode") or progress.permissions
     at = epoch(entry.get("timestamp"))
     if at is None or at < progress.since:
         return
@@ -69,11 +79,11 @@ def digest(line: bytes, progress: Progress) -> None:
         limit = limit_reading(entry, at)
         if limit:
             progress.readings.append(limit)
-        progress.reason = reading.title(prose(entry))
+        progress.reason = decoding.title(prose(entry))
         progress.failure = failure(entry, limit, progress.reason)
     elif from_model(entry):
         progress.answered += 1
-        progress.failure, progress.model = None, reading.text(entry, "message", "model")
+        progress.failure, progress.model = None, decoding.text(entry, "message", "model")
 
 
 def given_title(path: str) -> str | None:
@@ -83,32 +93,36 @@ def given_title(path: str) -> str | None:
     for mark, key in TITLES:
         if (position := end.rfind(mark)) >= 0:
             line = end[end.rfind(b"\n", 0, position) + 1 :].partition(b"\n")[0]
-            return reading.text(reading.parsed(line), key)
+            return decoding.text(decoding.parsed(line), key)
     return None
 
 
 def summary(path: str) -> Summary:
     cwd = title = creator = None
     scripted, spoken = False, False
-    for line in reading.opening(path):
+    for line in disk.opening(path):
         if b'"session-owner"' in line[:40]:
-            owner = reading.parsed(line)
+            owner = decoding.parsed(line)
             creator = login_of(owner.get("accountUuid"), owner.get("organizationUuid"))
         elif USER.search(line):
-            entry = reading.parsed(line)
-            cwd, spoken = cwd or reading.text(entry, "cwd"), spoken or not entry.get("isSidechain")
-            scripted = (reading.text(entry, "entrypoint") or "").startswith("sdk")
+            entry = decoding.parsed(line)
+            cwd, spoken = cwd or decoding.text(entry, "cwd"), spoken or not entry.get("isSidechain")
+            scripted = (decoding.text(entry, "entrypoint") or "").startswith("sdk")
             if title := typed_prompt(entry):
                 break
     title = given_title(path) or title
-    return Summary(cwd, title and reading.title(title), creator, scripted, hidden=not spoken)
+    return Summary(cwd, title and decoding.title(title), creator, scripted, hidden=not spoken)
 
 
 def said(line: bytes) -> tuple[str, str] | None:
-    entry = reading.parsed(line) if OF_INTEREST.search(line) else {}
+    entry = decoding.parsed(line) if OF_INTEREST.search(line) else {}
     if prompt := typed_prompt(entry):
         return "User", prompt
-    answered = entry.get("type") == "assistant" and not entry.get("isApiErrorMessage") and not entry.get("isSidechain")
+    answered = (
+        entry.get("type") == "assistant"
+        and not entry.get("isApiErrorMessage")
+        and not entry.get("isSidechain")
+    )
     words = prose(entry)
     return ("Assistant", words) if words and (answered or entry.get("isCompactSummary")) else None
 
@@ -121,12 +135,12 @@ def consumed(path: str, since: float) -> tuple[float, int]:
     with open(path, "rb") as file:
         for line in file:
             if b'"cost-state"' in line[:40]:
-                total = reading.number(reading.parsed(line), "totalCostUSD") or total
+                total = decoding.number(decoding.parsed(line), "totalCostUSD") or total
                 before = before if begun else total
             elif OF_INTEREST.search(line):
-                entry = reading.parsed(line)
+                entry = decoding.parsed(line)
                 if (epoch(entry.get("timestamp")) or 0) >= since:
                     begun = True
                     if from_model(entry):
-                        answers.add(reading.text(entry, "message", "id"))
+                        answers.add(decoding.text(entry, "message", "id"))
     return max(total - before, 0), len(answers)

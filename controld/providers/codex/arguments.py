@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from controld.model import Call, Override, Stream
+from controld.model import Invocation, Override, Stream
 from controld.providers import flags
 from controld.providers.flags import Token
 from controld.providers.interface import BRIEFING, Env, Resumption
@@ -55,14 +55,28 @@ def read(args: Sequence[str], table: dict[str, flags.Flag] = FLAGS) -> Line:
     unsure = {token.end for token in tokens if token.name == "?"}
 
     def take(words: frozenset[str] | set[str]) -> Token | None:
-        while operands and operands[0].start in unsure and operands[0].values[0] not in words and len(operands) > 1:
+        while (
+            operands
+            and operands[0].start in unsure
+            and operands[0].values[0] not in words
+            and len(operands) > 1
+        ):
             operands.pop(0)
-        return operands.pop(0) if operands and not operands[0].name and operands[0].values[0] in words else None
+        return (
+            operands.pop(0)
+            if operands and not operands[0].name and operands[0].values[0] in words
+            else None
+        )
 
     first = take(COMMANDS)
     headless = first if first and first.values[0] in ("e", "exec") else None
     verb = take({"fork", "help", "resume", "review"}) if headless else first
-    if headless and verb and table is FLAGS and any(t.name == "--image" and t.start > verb.start for t in tokens):
+    if (
+        headless
+        and verb
+        and table is FLAGS
+        and any(t.name == "--image" and t.start > verb.start for t in tokens)
+    ):
         return read(args, RESUMED_FLAGS)
     return Line(tokens, flags.options(tokens), headless, verb.values[0] if verb else None, operands)
 
@@ -72,23 +86,28 @@ def setting(token: Token) -> tuple[str, str]:
     return key.strip(), value.strip().strip("\"'")
 
 
-def parse(args: Sequence[str], tty: bool) -> Call:
+def parse(args: Sequence[str], tty: bool) -> Invocation:
     line = read(args)
     given, verb, settings = line.given, line.verb, dict(map(setting, line.tokens))
     if verb in SERVERS:
         rest = args[line.tokens[-1].end :]
-        tooling = any(word in ("daemon", "help", "-h", "--help") or word.startswith("generate-") for word in rest)
-        return Call("command" if tooling else "server")
+        tooling = any(
+            word in ("daemon", "help", "-h", "--help") or word.startswith("generate-")
+            for word in rest
+        )
+        return Invocation("command" if tooling else "server")
     if verb in PLAIN_COMMANDS or "--help" in given or "--version" in given:
-        return Call("command")
+        return Invocation("command")
     selectors = [token.values[0] for token in line.operands[: 2 if "?" in given else 1]]
     session = next(filter(None, map(flags.session_id, [given.get("--thread"), *selectors])), None)
     if verb in ON_SESSIONS:
-        return Call("command", session=session, cwd=given.get("--cd"))
+        return Invocation("command", session=session, cwd=given.get("--cd"))
     resumes, headless = verb in ("resume", "fork"), bool(line.exec) or verb == "review"
     latest = resumes and "--last" in given and not session and "?" not in given
-    aimed = next((name for name in ("--oss", "--local-provider", "--remote") if name in given), None)
-    return Call(
+    aimed = next(
+        (name for name in ("--oss", "--local-provider", "--remote") if name in given), None
+    )
+    return Invocation(
         "headless" if headless else "terminal",
         session=session if resumes else None,
         latest=latest,
@@ -98,22 +117,31 @@ def parse(args: Sequence[str], tty: bool) -> Call:
         fork=verb == "fork",
         model=given.get("--model") or settings.get("model"),
         cwd=given.get("--cd"),
-        aimed=aimed or ("model_provider" if settings.get("model_provider", "openai") != "openai" else None),
-        restartable=verb != "review" and (headless or tty) and all(token.carry != "final" for token in line.tokens),
+        aimed=aimed
+        or ("model_provider" if settings.get("model_provider", "openai") != "openai" else None),
+        restartable=verb != "review"
+        and (headless or tty)
+        and all(token.carry != "final" for token in line.tokens),
     )
 
 
-def override(call: Call, env: Env) -> Override | None:
+def override(call: Invocation, env: Env) -> Override | None:
     if call.aimed:
         return Override((call.aimed,), elsewhere=True)
-    names = ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN") if call.kind == "headless" else ("CODEX_ACCESS_TOKEN",)
+    names = (
+        ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
+        if call.kind == "headless"
+        else ("CODEX_ACCESS_TOKEN",)
+    )
     keys = tuple(name for name in names if env.get(name))
     return Override(keys, elsewhere=False) if keys else None
 
 
 def by_id(args: Sequence[str], session: str) -> list[str]:
     tokens = read(args).tokens
-    verb = next(token for token in tokens if not token.name and token.values[0] in ("resume", "fork"))
+    verb = next(
+        token for token in tokens if not token.name and token.values[0] in ("resume", "fork")
+    )
     last = {token.start for token in tokens if token.name == "--last"}
     rest = [word for index, word in enumerate(args) if index >= verb.end and index not in last]
     return [*args[: verb.end], session, *rest]
@@ -123,7 +151,7 @@ def consenting(args: Sequence[str]) -> list[str]:
     return list(args)
 
 
-def wrapped(args: Sequence[str], call: Call) -> tuple[list[str], str | None]:
+def wrapped(args: Sequence[str], call: Invocation) -> tuple[list[str], str | None]:
     """Codex's shared server would go on with a turn after its terminal UI was stopped."""
     alone = call.kind == "headless" or "--no-daemon" in read(args).given
     return [*([] if alone else ["--no-daemon"]), *args], None if call.fork else call.session
@@ -131,7 +159,9 @@ def wrapped(args: Sequence[str], call: Call) -> tuple[list[str], str | None]:
 
 def streams(args: Sequence[str]) -> list[Stream]:
     if "--json" not in read(args).given:
-        return [Stream(2, session_after="session id:")]  # A failed attempt prints nothing on stdout.
+        return [
+            Stream(2, session_after="session id:")
+        ]  # A failed attempt prints nothing on stdout.
     hold = ('{"type":"turn.failed"', '{"type":"error","message":"You')
     once = ('{"type":"thread.started"', '{"type":"turn.started"')
     return [Stream(1, hold=hold, once=once, session_after='"thread_id":"')]
@@ -139,12 +169,20 @@ def streams(args: Sequence[str]) -> list[Stream]:
 
 def successor(args: Sequence[str], resumption: Resumption) -> tuple[list[str], str]:
     line, progress = read(args), resumption.progress
-    resumed = ["resume", resumption.session, *filter(None, [resumption.prompt])] if resumption.session else []
+    resumed = (
+        ["resume", resumption.session, *filter(None, [resumption.prompt])]
+        if resumption.session
+        else []
+    )
     directory = ["--cd", progress.cwd or resumption.session_cwd]
     kept = [token for token in line.tokens if token.carry in ("repeat", "session")]
     if not line.exec:
         if resumed:
-            kept = [token for token in kept if token.carry == "repeat" and setting(token)[0] not in SESSION_SETTINGS]
+            kept = [
+                token
+                for token in kept
+                if token.carry == "repeat" and setting(token)[0] not in SESSION_SETTINGS
+            ]
         return ["--no-daemon", *flags.words(kept), *directory, *resumed], resumption.cwd
     kept = [token for token in kept if token.name != "--model"]
     before = flags.words(token for token in kept if token.start < line.exec.start)

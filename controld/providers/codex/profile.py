@@ -6,20 +6,20 @@ from typing import Any
 
 from controld import system
 from controld.model import Account, Identity
-from controld.providers import reading
+from controld.providers import decoding, disk
 from controld.providers.codex import signin
 from controld.providers.interface import Env
-from controld.words import tilde
+from controld.text import tilde
 
 CREDENTIAL = "auth.json"
-reading.CREDENTIALS.add(CREDENTIAL)
+disk.CREDENTIALS.add(CREDENTIAL)
 
 
 def parse_settings(data: bytes) -> dict[str, Any]:
     return tomllib.loads(data.decode("utf-8-sig"))
 
 
-_settings = reading.Cached(parse_settings)
+_settings = disk.Cached(parse_settings)
 
 
 def settings_file(account: Account) -> str:
@@ -42,12 +42,16 @@ def signed_in(account: Account) -> bool | None:
     if os.path.exists(credential(account)):
         return True
     layers = settings(account), _settings("/etc/codex/config.toml") or {}
-    return False if all(layer.get("cli_auth_credentials_store", "file") == "file" for layer in layers) else None
+    return (
+        False
+        if all(layer.get("cli_auth_credentials_store", "file") == "file" for layer in layers)
+        else None
+    )
 
 
 def other_sign_in(account: Account, cwd: str | None) -> bool:
     own = settings(account)
-    profiles = any(name.endswith(".config.toml") for name in reading.names_in(account.dir))
+    profiles = any(name.endswith(".config.toml") for name in disk.names_in(account.dir))
     return own.get("model_provider", "openai") != "openai" or "model_providers" in own or profiles
 
 
@@ -65,7 +69,10 @@ def hazard(account: Account) -> str | None:
 
 def trusts(account: Account, cwd: str) -> bool:
     projects = settings(account).get("projects")
-    return any(reading.text(projects, folder, "trust_level") == "trusted" for folder in system.ancestors(cwd))
+    return any(
+        decoding.text(projects, folder, "trust_level") == "trusted"
+        for folder in system.ancestors(cwd)
+    )
 
 
 def onboarded(account: Account) -> bool:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from msgspec import Struct
 
 from controld import system
-from controld.model import Account, Live, Progress
-from controld.providers import reading
+from controld.model import Account, Observation, Progress
+from controld.providers import decoding, disk
 from controld.providers.codex import transcript
 from controld.providers.interface import Forgetting
 from shim import Refusal
@@ -44,7 +44,7 @@ def rollouts(root: str, since: float = 0, session: str = "") -> list[Rollout]:
     """All, or those of one session. The folders are named by local date, in any time zone."""
     first, found = day(since - 86400) if since else "", []
     for folder in (queue := [""]):
-        for name in reading.names_in(f"{root}/{folder}"):
+        for name in disk.names_in(f"{root}/{folder}"):
             if session in name and (match := ROLLOUT.fullmatch(name)):
                 found.append(Rollout(match[1], match[2] or match[1], f"{root}/{folder}{name}"))
             elif name.isdecimal() and folder.count("/") < 3 and f"{folder}{name}/~" >= first:
@@ -59,10 +59,14 @@ def age(rollout: Rollout) -> tuple[bool, str, str]:
 
 def everything(account: Account, session: str = "") -> list[Rollout]:
     roots = f"{account.dir}/archived_sessions", f"{account.dir}/sessions"
-    return sorted((rollout for root in roots for rollout in rollouts(root, session=session)), key=age)
+    return sorted(
+        (rollout for root in roots for rollout in rollouts(root, session=session)), key=age
+    )
 
 
-def transcripts(account: Account, cwd: str | None = None, since: float = 0) -> Iterator[tuple[str, str]]:
+def transcripts(
+    account: Account, cwd: str | None = None, since: float = 0
+) -> Iterator[tuple[str, str]]:
     newest: dict[str, Rollout] = {}
     for rollout in rollouts(f"{account.dir}/sessions", since):
         if (other := newest.setdefault(rollout.session, rollout)) is not rollout:
@@ -76,7 +80,7 @@ def segments(known: list[Rollout], session: str) -> list[str]:
 
 def base_of(path: str) -> str | None:
     """The segment that this one goes on from."""
-    return reading.text(transcript.meta(path), "history_base", "thread_id")
+    return decoding.text(transcript.meta(path), "history_base", "thread_id")
 
 
 def find(account: Account, session: str) -> str | None:
@@ -98,12 +102,12 @@ def parts(account: Account, session: str) -> list[str]:
 
 
 def parse_names(data: bytes) -> dict[str, str]:
-    entries = map(reading.parsed, data.splitlines())
-    pairs = ((reading.text(entry, "id"), reading.text(entry, "thread_name")) for entry in entries)
-    return {session: reading.title(name) for session, name in pairs if session and name}
+    entries = map(decoding.parsed, data.splitlines())
+    pairs = ((decoding.text(entry, "id"), decoding.text(entry, "thread_name")) for entry in entries)
+    return {session: decoding.title(name) for session, name in pairs if session and name}
 
 
-_names, _server = reading.Cached(parse_names), reading.Cached(reading.parsed)
+_names, _server = disk.Cached(parse_names), disk.Cached(decoding.parsed)
 
 
 def names(account: Account) -> dict[str, str]:
@@ -117,29 +121,42 @@ def shared(account: Account) -> bool:
 def signs(account: Account, pid: int) -> list[str]:
     """A rollout appears with the first prompt, in the folder of whatever day it is in the CLI's time zone."""
     days = dict.fromkeys(day(time.time() + hours * 3600) for hours in (-12, 0, 14))
-    return [f"{account.dir}/thread-writer-locks", *(f"{account.dir}/sessions/{each}" for each in days)]
+    return [
+        f"{account.dir}/thread-writer-locks",
+        *(f"{account.dir}/sessions/{each}" for each in days),
+    ]
 
 
 def held(pid: int) -> dict[str, Held]:
     """The sessions whose locks a process has. Others it is only reading."""
     paths = sorted(system.open_files(pid))
-    open_rollouts = {match[1]: path for path in paths if (match := ROLLOUT.fullmatch(os.path.basename(path)))}
+    open_rollouts = {
+        match[1]: path for path in paths if (match := ROLLOUT.fullmatch(os.path.basename(path)))
+    }
     found = {}
     for lock in filter(None, map(LOCK.search, paths)):
         rollout = open_rollouts.get(lock[1])
-        found[lock[1]] = Held(max(system.modified(lock.string), system.modified(rollout or "")), rollout)
+        found[lock[1]] = Held(
+            max(system.modified(lock.string), system.modified(rollout or "")), rollout
+        )
     return found
 
 
 def held_by_server(account: Account) -> dict[str, Held]:
     """Without --no-daemon, a shared server holds the sessions of every terminal UI."""
-    pid = reading.number(_server(f"{account.dir}/app-server-daemon/daemon.pid"), "pid")
+    pid = decoding.number(_server(f"{account.dir}/app-server-daemon/daemon.pid"), "pid")
     return held(int(pid)) if pid else {}
 
 
-def live(account: Account, pid: int, cwd: str | None, since: float, known: Live) -> Live:
+def live(
+    account: Account, pid: int, cwd: str | None, since: float, known: Observation
+) -> Observation:
     sessions, served = held(pid), False
-    if not sessions and (line := system.command_line(pid)) and {"exec", "e", "--no-daemon"}.isdisjoint(line):
+    if (
+        not sessions
+        and (line := system.command_line(pid))
+        and {"exec", "e", "--no-daemon"}.isdisjoint(line)
+    ):
         sessions, served = held_by_server(account), True
     for session, hold in sorted(sessions.items(), key=lambda item: item[1].used_at, reverse=True):
         path = hold.rollout or (known.transcript if session == known.session else None)
@@ -147,7 +164,7 @@ def live(account: Account, pid: int, cwd: str | None, since: float, known: Live)
             about = transcript.meta(path) if path else {}
             ours = not served or (about.get("cwd") == cwd and hold.used_at >= since)
             if ours and not transcript.of_sub_agent(about):
-                return Live(session, path)
+                return Observation(session, path)
     return known
 
 
@@ -183,7 +200,9 @@ def forget(target: Account, session: str, parts: list[str], replaced: bool) -> F
     if not own or not (replaced or os.path.basename(own[-1]) != os.path.basename(parts[-1])):
         return None
     # Deleting a thread takes those that it spawned along, and they are all younger.
-    at_risk = [rollout for rollout in known if rollout.session == session or rollout.segment > session]
+    at_risk = [
+        rollout for rollout in known if rollout.session == session or rollout.segment > session
+    ]
     bases = {rollout.segment for rollout in known if rollout.session == session}
     for other in at_risk:
         if other.session != session and base_of(other.path) in bases:

@@ -34,7 +34,9 @@ def callback(pasted: str, state: str) -> str:
     if not target or urlsplit(target).path != "/auth/callback":
         raise Refusal(f"that is not the address. It begins http://localhost:{PORT}/auth/callback.")
     if parse_qs(urlsplit(target).query).get("state") != [state]:
-        raise Refusal("that address is from another sign-in. Open the link above, and paste where it ends.")
+        raise Refusal(
+            "that address is from another sign-in. Open the link above, and paste where it ends."
+        )
     return target
 
 
@@ -50,7 +52,9 @@ def deliver(target: str | None) -> None:
             connection.request("GET", target)
             location = connection.getresponse().getheader("location")
         except (OSError, http.client.HTTPException):
-            raise Refusal("Codex's login server did not take the address. Try the sign-in again.") from None
+            raise Refusal(
+                "Codex's login server did not take the address. Try the sign-in again."
+            ) from None
         finally:
             connection.close()
         target = location and on_login_server(urljoin(f"http://localhost:{PORT}/", location))
@@ -59,7 +63,9 @@ def deliver(target: str | None) -> None:
 def run(command: list[str], env: Env, device: bool) -> int:
     if device:
         return subprocess.call([*command, "login", "--device-auth"], env=env)
-    with subprocess.Popen([*command, "login"], env=env, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE) as login:
+    with subprocess.Popen(
+        [*command, "login"], env=env, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as login:
         assert login.stderr
         said, state, sources = b"", None, [login.stderr.fileno()]
         while True:

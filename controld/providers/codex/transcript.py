@@ -3,10 +3,10 @@
 import re
 
 from controld.model import Failure, Progress, Reading, Summary, login_of
-from controld.providers import reading
+from controld.providers import decoding, disk
 from controld.providers.codex import windows
 from controld.providers.interface import Json
-from controld.words import epoch
+from controld.text import epoch
 
 OF_INTEREST = re.compile(
     rb'"type": ?"(?:task_started|task_complete|turn_aborted|turn_context|token_count|token_usage_record)"'
@@ -17,48 +17,60 @@ INJECTED = ("<", "# AGENTS.md")
 
 
 def failure(error: Json) -> Failure:
-    if "encrypted_content" in (reading.text(error, "message") or ""):
+    if "encrypted_content" in (decoding.text(error, "message") or ""):
         return "rejected"
-    kinds: dict[str | None, Failure] = {"usage_limit_exceeded": "limit", "unauthorized": "signed_out"}
-    return kinds.get(reading.text(error, "codex_error_info"), "other")
+    kinds: dict[str | None, Failure] = {
+        "usage_limit_exceeded": "limit",
+        "unauthorized": "signed_out",
+    }
+    return kinds.get(decoding.text(error, "codex_error_info"), "other")
 
 
 def complaint(error: Json) -> str:
-    message = reading.text(error, "message") or ""
-    return reading.title(reading.text(reading.parsed(message), "error", "message") or message)
+    message = decoding.text(error, "message") or ""
+    return decoding.title(decoding.text(decoding.parsed(message), "error", "message") or message)
 
 
 def digest(line: bytes, progress: Progress) -> None:
     if not OF_INTEREST.search(line, 0, HEAD):
         return
-    entry = reading.parsed(line)
-    payload, at = reading.mapping(entry, "payload"), epoch(entry.get("timestamp"))
+    entry = decoding.parsed(line)
+    payload, at = decoding.mapping(entry, "payload"), epoch(entry.get("timestamp"))
     if entry.get("type") == "turn_context":
-        progress.model, progress.cwd = reading.text(payload, "model"), reading.text(payload, "cwd")
+        progress.model, progress.cwd = (
+            decoding.text(payload, "model"),
+            decoding.text(payload, "cwd"),
+        )
     if at is None or at < progress.since:
         return
     match payload.get("type") or entry.get("type"):
         case "task_started":
             progress.busy = True
-        case "turn_context":  # A `!` command is a task too, but has no context. It must not hide a limit before it.
+        case (
+            "turn_context"
+        ):  # A `!` command is a task too, but has no context. It must not hide a limit before it.
             progress.started += not progress.in_turn
             progress.busy, progress.in_turn, progress.failure = True, True, None
         case "token_usage_record":
             progress.answered += 1
         case "token_count":
-            snapshot = reading.mapping(payload, "rate_limits")
+            snapshot = decoding.mapping(payload, "rate_limits")
             if found := windows.of(snapshot):
-                progress.readings.append(Reading(at, tuple(found), extra=windows.has_credit(snapshot)))
+                progress.readings.append(
+                    Reading(at, tuple(found), extra=windows.has_credit(snapshot))
+                )
         case "task_complete" | "turn_aborted":
-            if error := reading.mapping(payload, "error"):
+            if error := decoding.mapping(payload, "error"):
                 progress.failure, progress.reason = failure(error), complaint(error)
-                if progress.failure == "limit":  # It was refused, so whatever credit there is has no room.
+                if (
+                    progress.failure == "limit"
+                ):  # It was refused, so whatever credit there is has no room.
                     progress.readings.append(Reading(at, extra=False))
             progress.busy = progress.in_turn = False
 
 
 def meta(path: str) -> Json:
-    return reading.mapping(reading.parsed(next(reading.opening(path), b"")), "payload")
+    return decoding.mapping(decoding.parsed(next(disk.opening(path), b"")), "payload")
 
 
 def of_sub_agent(about: Json) -> bool:
@@ -66,8 +78,12 @@ def of_sub_agent(about: Json) -> bool:
 
 
 def said(line: bytes) -> tuple[str, str] | None:
-    payload = reading.mapping(reading.parsed(line), "payload") if MESSAGE.search(line, 0, HEAD + 100) else {}
-    words = reading.prose(payload.get("content"))
+    payload = (
+        decoding.mapping(decoding.parsed(line), "payload")
+        if MESSAGE.search(line, 0, HEAD + 100)
+        else {}
+    )
+    words = decoding.prose(payload.get("content"))
     if payload.get("type") != "message" or not words:
         return None
     if payload.get("role") == "user":
@@ -76,12 +92,12 @@ def said(line: bytes) -> tuple[str, str] | None:
 
 
 def summary(path: str) -> Summary:
-    lines = reading.opening(path)
-    about = reading.mapping(reading.parsed(next(lines, b"")), "payload")
+    lines = disk.opening(path)
+    about = decoding.mapping(decoding.parsed(next(lines, b"")), "payload")
     first = next(filter(None, map(said, lines)), None)
     return Summary(
-        reading.text(about, "cwd"),
-        first and reading.title(first[1]),
+        decoding.text(about, "cwd"),
+        first and decoding.title(first[1]),
         login_of(about.get("creator_user_id"), about.get("creator_account_id")),
         scripted=about.get("source") == "exec",
         hidden=not about or of_sub_agent(about),

@@ -9,7 +9,9 @@ def of_account(colour: int | None) -> int:
 
 
 def of_percent(percent: float) -> int:
-    return RED if percent >= 100 else ORANGE if percent >= 95 else YELLOW if percent >= 80 else GREEN
+    return (
+        RED if percent >= 100 else ORANGE if percent >= 95 else YELLOW if percent >= 80 else GREEN
+    )
 
 
 def plain(text: str, colour: int | None = None, bold: bool = False) -> str:

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from controld.ctl import show
+from controld.ctl import output
 from controld.store import places as store
 from shim import Refusal, client
 
@@ -30,12 +30,14 @@ def ask(op: str, **fields: object) -> "Message":
 
 
 def drawn(op: str, **fields: object) -> str:
-    return str(ask(op, columns=show.screen.columns, colour=show.screen.coloured, **fields)["text"])
+    return str(
+        ask(op, columns=output.screen.columns, colour=output.screen.coloured, **fields)["text"]
+    )
 
 
 def report(args: "Namespace", op: str, **fields: object) -> None:
     if args.json:
-        show.data(ask(op, **fields))
+        output.data(ask(op, **fields))
     else:
         print(drawn(op, **fields))
 
@@ -48,7 +50,9 @@ def ask_running(op: str) -> "Message | None":
         return None
 
 
-def launch(provider: str, args: list[str], account: str | None = None, cwd: str | None = None) -> "NoReturn":
+def launch(
+    provider: str, args: list[str], account: str | None = None, cwd: str | None = None
+) -> "NoReturn":
     """Becomes the shim, so that every rule of a launch holds."""
     from shim import launch as shim
 
@@ -56,7 +60,9 @@ def launch(provider: str, args: list[str], account: str | None = None, cwd: str 
         try:
             os.chdir(cwd)
         except OSError as error:
-            raise Refusal(f"cannot enter {cwd}, where the session ran: {error.strerror}. Make it again.") from None
+            raise Refusal(
+                f"cannot enter {cwd}, where the session ran: {error.strerror}. Make it again."
+            ) from None
         os.environ["PWD"] = cwd
     if account:
         os.environ["TURNOUT_ACCOUNT"] = f"{provider}:{account}"

@@ -2,7 +2,7 @@
 
 import os
 
-from controld.ctl import link, show
+from controld.ctl import connection, output
 from controld.store import places as store
 
 TYPE_CHECKING = False
@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 def run(args: "Namespace") -> None:
     if args.json:
-        show.data(link.ask("usage") | link.ask("ps"))
+        output.data(connection.ask("usage") | connection.ask("ps"))
         return
-    print(link.drawn("usage"), link.drawn("ps"), sep="\n")
-    if not os.path.isdir(store.shims(link.places())):
+    print(connection.drawn("usage"), connection.drawn("ps"), sep="\n")
+    if not os.path.isdir(store.shims(connection.places())):
         print("The shims are not installed. Begin with: ctl enable")

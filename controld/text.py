@@ -30,13 +30,17 @@ def tilde(path: str) -> str:
 
 
 def obstacle(error: OSError) -> str:
-    where = tilde(os.fsdecode(error.filename)) if isinstance(error.filename, str | bytes) else "failed"
+    where = (
+        tilde(os.fsdecode(error.filename)) if isinstance(error.filename, str | bytes) else "failed"
+    )
     return f"{where}: {error.strerror}. Mend that, and try again."
 
 
 def clock(moment: float, now: float) -> str:
     distance = abs(moment - now)
-    form = "%H:%M" if distance < 20 * 3600 else "%a %H:%M" if distance < 6 * 86400 else "%d %b %H:%M"
+    form = (
+        "%H:%M" if distance < 20 * 3600 else "%a %H:%M" if distance < 6 * 86400 else "%d %b %H:%M"
+    )
     return time.strftime(form, time.localtime(moment))
 
 
@@ -50,7 +54,11 @@ def span(seconds: float) -> str:
         return f"{max(int(seconds), 0)}s"
     if minutes < 60:
         return f"{minutes}m"
-    return f"{minutes // 60}h {minutes % 60:02}m" if minutes < 1440 else f"{minutes // 1440}d {minutes // 60 % 24}h"
+    return (
+        f"{minutes // 60}h {minutes % 60:02}m"
+        if minutes < 1440
+        else f"{minutes // 1440}d {minutes // 60 % 24}h"
+    )
 
 
 def duration(text: str, where: str) -> float:
@@ -60,7 +68,9 @@ def duration(text: str, where: str) -> float:
     part = r"([0-9]{1,9}(?:\.[0-9]+)?) *([smhdw]) *"
     text = text.strip().lower()
     if text != "0" and not re.fullmatch(f"({part})+", text):
-        raise Refusal(f'{where} is "{text}", which is no length of time. Write it like 90s, 45m, 6h or 2d.')
+        raise Refusal(
+            f'{where} is "{text}", which is no length of time. Write it like 90s, 45m, 6h or 2d.'
+        )
     return sum(float(number) * UNITS[unit] for number, unit in re.findall(part, text))
 
 
@@ -68,7 +78,9 @@ def rfc3339(moment: float | None) -> str | None:
     if moment is None:
         return None
     milliseconds = int(moment % 1 * 1000)
-    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment)) + (f".{milliseconds:03}Z" if milliseconds else "Z")
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(moment)) + (
+        f".{milliseconds:03}Z" if milliseconds else "Z"
+    )
 
 
 def epoch(text: object) -> float | None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from controld.providers import reading
+from controld.providers import decoding
 
 SECRET = re.compile(r"key|token|secret|password|auth|://[^/]*@", re.IGNORECASE)
 BLANK = "..."
@@ -11,7 +11,7 @@ BLANK = "..."
 
 def address(server: object) -> str | None:
     """None for a local server."""
-    url = reading.text(server, "url")
+    url = decoding.text(server, "url")
     return url and url.partition("?")[0]
 
 
@@ -28,6 +28,8 @@ def masked(args: list[str]) -> Iterator[str]:
 
 
 def command(server: object) -> list[str]:
-    variables = [word for name in reading.mapping(server, "env") for word in ("--env", f"{name}={BLANK}")]
-    args = masked(list(map(str, reading.sequence(server, "args"))))
-    return [*variables, "--", reading.text(server, "command") or BLANK, *args]
+    variables = [
+        word for name in decoding.mapping(server, "env") for word in ("--env", f"{name}={BLANK}")
+    ]
+    args = masked(list(map(str, decoding.sequence(server, "args"))))
+    return [*variables, "--", decoding.text(server, "command") or BLANK, *args]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from controld import system
 from controld.accounts.registry import Registry
-from controld.ctl import link
+from controld.ctl import connection
 from controld.model import Account
 from controld.providers import PROVIDERS
 from controld.store import config
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def registry() -> Registry:
-    return Registry(link.places()).refresh()
+    return Registry(connection.places()).refresh()
 
 
 @contextlib.contextmanager
@@ -26,7 +26,7 @@ def editing_config() -> Iterator[tuple[Registry, "Editor"]]:
     """The registry is read under the editor's lock, so that two commands at once see each other's work."""
     from controld.store import editing  # Only those that write pay for tomlkit.
 
-    with editing.edit(link.places(), PROVIDERS) as editor:
+    with editing.edit(connection.places(), PROVIDERS) as editor:
         yield registry(), editor
 
 
@@ -36,14 +36,18 @@ def label(account: Account) -> str:
 
 def full_path(text: str) -> str:
     try:
-        return os.path.abspath(config.expand(text, link.places()["home"]))
+        return os.path.abspath(config.expand(text, connection.places()["home"]))
     except FileNotFoundError:
         raise Refusal("the working directory is gone. Change to one that exists.") from None
 
 
 def running_on(account: Account) -> list[str]:
-    launches = link.ask("ps")["launches"]
-    return [each["id"] for each in launches if (each["provider"], each["account"]) == (account.provider, account.name)]
+    launches = connection.ask("ps")["launches"]
+    return [
+        each["id"]
+        for each in launches
+        if (each["provider"], each["account"]) == (account.provider, account.name)
+    ]
 
 
 def tmux_alive(session: str) -> bool:

@@ -20,7 +20,9 @@ def columns() -> int:
         return int(given) if given.isdecimal() and len(given) < 6 and int(given) else 80
 
 
-screen = Screen(columns(), not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb" and os.isatty(1))
+screen = Screen(
+    columns(), not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb" and os.isatty(1)
+)
 
 
 def line(text: str) -> None:
@@ -46,7 +48,9 @@ def confirm(question: str, default: bool) -> bool:
     """With no terminal nothing is asked, and the answer is no."""
     while interactive():
         try:
-            answer = input(f"{printable(question)} [{'Y/n' if default else 'y/N'}] ").strip().lower()
+            answer = (
+                input(f"{printable(question)} [{'Y/n' if default else 'y/N'}] ").strip().lower()
+            )
         except EOFError:
             print()
             break

@@ -1,0 +1,69 @@
+"""Reading the CLIs' files and folders, without ever opening a credential."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
+
+import msgspec
+
+from controld.system import Stamp, stamp
+from controld.text import tilde
+from shim import Refusal
+
+T = TypeVar("T")
+MOST_CACHED = 4096
+CREDENTIALS: set[str] = set()  # File names. Each provider adds its own.
+
+
+def names_in(directory: str) -> list[str]:
+    try:
+        return os.listdir(directory)
+    except OSError:
+        return []
+
+
+def opening(path: str, most: int = 1 << 20) -> Iterator[bytes]:
+    """The lines at the start of a file."""
+    with open(path, "rb", 4096) as file:
+        while most > 0 and (line := file.readline(most)):
+            most -= len(line)
+            yield line
+
+
+def leads_to_credential(path: str) -> bool:
+    return not CREDENTIALS.isdisjoint(map(os.path.basename, (path, os.path.realpath(path))))
+
+
+def content(path: str) -> bytes:
+    """A link or an argument can make any path lead to a credential, so settings are read only through this."""
+    if leads_to_credential(path):
+        raise Refusal(
+            f"{tilde(path)} leads to a credential, so it is not read. Put the settings themselves there."
+        )
+    with open(path, "rb", 0) as file:
+        return file.read()
+
+
+class Cached(Generic[T]):
+    """Reads a file again only when it has changed. One caught half-written keeps what it last said."""
+
+    def __init__(self, parse: Callable[[bytes], T]) -> None:
+        self.parse = parse
+        self.known: dict[str, tuple[Stamp, T | None]] = {}
+
+    def __call__(self, path: str) -> T | None:
+        if (now := stamp(path)) is None:
+            return None
+        then, value = self.known.get(path, (None, None))
+        if now != then and os.path.isfile(
+            path
+        ):  # Opening a pipe would hang, or take what is meant for the CLI.
+            if len(self.known) > MOST_CACHED:
+                self.known.clear()
+            with contextlib.suppress(
+                OSError, ValueError, RecursionError, msgspec.DecodeError, Refusal
+            ):
+                value = self.parse(content(path))
+            self.known[path] = now, value
+        return value

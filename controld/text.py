@@ -1,9 +1,16 @@
-"""How names, places and times are written for people. A report imports this, so `re` is loaded only when needed."""
+"""How names, places and times are written for people.
+
+Every report imports this module, so `re` and `datetime` are loaded only where they are used.
+"""
 
 import os
 import time
 
 from shim import Refusal
+
+TYPE_CHECKING = False  # Importing typing would slow every report.
+if TYPE_CHECKING:
+    from datetime import tzinfo
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
@@ -36,16 +43,22 @@ def obstacle(error: OSError) -> str:
     return f"{where}: {error.strerror}. Mend that, and try again."
 
 
-def clock(moment: float, now: float) -> str:
+def clock(moment: float, now: float, zone: "tzinfo | None" = None) -> str:
+    """A time of day, with as much of the date as its distance needs. No zone is this process's."""
+    from datetime import datetime
+
     distance = abs(moment - now)
-    form = (
-        "%H:%M" if distance < 20 * 3600 else "%a %H:%M" if distance < 6 * 86400 else "%d %b %H:%M"
-    )
-    return time.strftime(form, time.localtime(moment))
+    if distance < 20 * 3600:
+        form = "%H:%M"
+    elif distance < 6 * 86400:
+        form = "%a %H:%M"
+    else:
+        form = "%d %b %H:%M"
+    return datetime.fromtimestamp(moment, zone).strftime(form)
 
 
-def spent_until(until: float | None, now: float) -> str:
-    return f"spent until {clock(until, now)}" if until else "spent"
+def spent_until(until: float | None, now: float, zone: "tzinfo | None" = None) -> str:
+    return f"spent until {clock(until, now, zone)}" if until else "spent"
 
 
 def span(seconds: float) -> str:

@@ -1,4 +1,7 @@
-"""Sharing set-up between accounts by links, from an allow-list. What an account already has is never overwritten."""
+"""Sharing set-up between accounts by links, from an allow-list.
+
+What an account already has is never overwritten.
+"""
 
 import filecmp
 import os
@@ -15,7 +18,8 @@ from shim import Refusal
 
 
 class Step(Struct, frozen=True):
-    # `differs` and `withheld` need the user. `missing` cannot be linked, and names the official command.
+    # `differs` and `withheld` need the user. `missing` cannot be linked, so its detail is the
+    # official command that adds it.
     action: Literal["link", "differs", "withheld", "missing"]
     what: str
     detail: str

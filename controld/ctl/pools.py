@@ -14,10 +14,14 @@ from shim import Refusal
 
 MODES = {
     "manual": "nothing moves by itself, and a running session can be switched in place",
-    "offer": "a launch falls back from an account that is spent or past {0:g}%, a running session is offered a switch, "
-    "and a headless run that meets a limit fails",
-    "auto": "a launch falls back from an account that is spent or past {0:g}%, and at a limit a running session "
-    "switches and continues, and a headless run resumes on the next account",
+    "offer": (
+        "a launch falls back from an account that is spent or past {0:g}%, a running session is "
+        "offered a switch, and a headless run that meets a limit fails"
+    ),
+    "auto": (
+        "a launch falls back from an account that is spent or past {0:g}%, and at a limit a "
+        "running session switches and continues, and a headless run resumes on the next account"
+    ),
 }
 
 
@@ -26,14 +30,15 @@ def promise(pool: Pool) -> str:
 
 
 def with_members(registry: Registry, name: str, accounts: list[Account], keep: bool) -> Pool:
-    """`keep`: they join the members that there are."""
+    """The pool with these members. With `keep` they are added to those that it has."""
     pool = registry.config.pools.get(fold(name))
     if not pool:
         names.check(name, [account.name for account in [*registry.all(), *accounts]])
         pool = Pool(name, {})
     members = {provider: list(listed) if keep else [] for provider, listed in pool.members.items()}
     for account in accounts:
-        if (other := registry.pools.get(account.key)) and other.name != pool.name:
+        other = registry.pools.get(account.key)
+        if other and other.name != pool.name:
             remedy = f"Take it out first, with: ctl pool {quote(other.name)} NAME..."
             raise Refusal(f"{account.name} is in pool {other.name}. {remedy}")
         listed = members.setdefault(account.provider, [])
@@ -54,10 +59,14 @@ def differences(registry: Registry, pool: Pool) -> Iterator[str]:
             listed = ", ".join(
                 f"{account.name}: {who.organization or who.email}" for account, who in known.items()
             )
-            yield f"Its {PROVIDERS[provider].label} conversations will cross between organisations ({listed})."
+            label = PROVIDERS[provider].label
+            yield f"Its {label} conversations will cross between organisations ({listed})."
         for account, twins in logins.twins(known).items():
             if twins and min(twins) < account.name:  # Once for a pair.
-                yield f"{account.name} and {min(twins)} are one login, so neither can stand in for the other."
+                pair = f"{account.name} and {min(twins)}"
+                yield f"{pair} are one login, so neither can stand in for the other."
         for other in members[1:]:
-            if unlike := sharing.unlike(members[0], other):
-                yield f"{other.full_name} differs from {members[0].name} in: {', '.join(unlike)}. See: ctl sync"
+            unlike = ", ".join(sharing.unlike(members[0], other))
+            if unlike:
+                first = members[0].name
+                yield f"{other.full_name} differs from {first} in: {unlike}. See: ctl sync"

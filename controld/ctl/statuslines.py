@@ -1,6 +1,7 @@
 """Putting turnout's status line into a CLI's settings, and taking it out again.
 
-The line that the user had becomes the hook's argument, so it goes on running, and the settings alone can restore it.
+The line that the user had becomes the hook's argument, so it goes on running, and the settings
+alone can restore it.
 """
 
 import shlex

@@ -13,6 +13,7 @@ from shim import Refusal
 
 T = TypeVar("T")
 MOST_CACHED = 4096
+UNREADABLE = (OSError, ValueError, RecursionError, msgspec.DecodeError, Refusal)
 CREDENTIALS: set[str] = set()  # File names. Each provider adds its own.
 
 
@@ -24,7 +25,7 @@ def names_in(directory: str) -> list[str]:
 
 
 def opening(path: str, most: int = 1 << 20) -> Iterator[bytes]:
-    """The lines at the start of a file."""
+    """The lines at the start of a file, up to `most` bytes."""
     with open(path, "rb", 4096) as file:
         while most > 0 and (line := file.readline(most)):
             most -= len(line)
@@ -36,34 +37,36 @@ def leads_to_credential(path: str) -> bool:
 
 
 def content(path: str) -> bytes:
-    """A link or an argument can make any path lead to a credential, so settings are read only through this."""
+    """Reads a settings file. A link or an argument can make any path lead to a credential."""
     if leads_to_credential(path):
         raise Refusal(
-            f"{tilde(path)} leads to a credential, so it is not read. Put the settings themselves there."
+            f"{tilde(path)} leads to a credential, so it is not read. "
+            "Put the settings themselves there."
         )
     with open(path, "rb", 0) as file:
         return file.read()
 
 
 class Cached(Generic[T]):
-    """Reads a file again only when it has changed. One caught half-written keeps what it last said."""
+    """Parses a file again only when it has changed.
+
+    A file that is caught half-written keeps the value that it last had.
+    """
 
     def __init__(self, parse: Callable[[bytes], T]) -> None:
         self.parse = parse
         self.known: dict[str, tuple[Stamp, T | None]] = {}
 
     def __call__(self, path: str) -> T | None:
-        if (now := stamp(path)) is None:
+        current = stamp(path)
+        if current is None:
             return None
-        then, value = self.known.get(path, (None, None))
-        if now != then and os.path.isfile(
-            path
-        ):  # Opening a pipe would hang, or take what is meant for the CLI.
+        previous, value = self.known.get(path, (None, None))
+        # Opening a pipe would hang, or take what is meant for the CLI.
+        if current != previous and os.path.isfile(path):
             if len(self.known) > MOST_CACHED:
                 self.known.clear()
-            with contextlib.suppress(
-                OSError, ValueError, RecursionError, msgspec.DecodeError, Refusal
-            ):
+            with contextlib.suppress(*UNREADABLE):
                 value = self.parse(content(path))
-            self.known[path] = now, value
+            self.known[path] = current, value
         return value

@@ -1,4 +1,4 @@
-"""An MCP server's settings as the words of an `mcp add` command, less whatever may be a secret."""
+"""An MCP server's settings as the words of an `mcp add` command, without its secrets."""
 
 import re
 from collections.abc import Iterator

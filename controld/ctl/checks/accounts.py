@@ -42,7 +42,7 @@ def login(registry: Registry, account: Account, standing: SignInState) -> Check:
     if standing.fault:
         return from_message("fault", name, standing.fault)
     if standing.signed_in is False:
-        # A provider's one account being signed out only says that the user does not use that provider.
+        # If the config never mentions it, the user may simply not use this provider.
         used = (account.provider, fold(account.name)) in registry.mentioned
         return Check(
             "fault" if used else "warning", name, "needs sign-in", f"Run: {logins.remedy(account)}"

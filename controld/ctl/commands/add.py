@@ -1,4 +1,4 @@
-"""Make a dir for a new account, or adopt one that exists, then sign in with the official CLI if that is needed.
+"""Make a dir for a new account, or adopt one that exists, and sign in with the official CLI.
 
 What can be shared, by links to another account's files:
   setup     instructions, skills, agents, commands and rules
@@ -88,7 +88,7 @@ def pool_for(
         return None
     taken = [*registry.config.pools, *(each.name for each in registry.all()), account.name]
     existing = registry.pools.get(source.key)
-    name = existing.name if existing else names.unused(["shared"], taken)
+    name = existing.name if existing else names.unused(["personal"], taken)
     return pools.with_members(registry, name, [source, account], keep=True)
 
 

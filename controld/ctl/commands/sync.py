@@ -1,4 +1,4 @@
-"""Link what each account shares, and report what differs. What an account already has is never overwritten.
+"""Link what each account shares, and report what differs. Nothing of its own is overwritten.
 
 With --share, the account (or without NAME, every adopted one) shares these items from now on."""
 
@@ -39,7 +39,8 @@ def pairs(registry: Registry, args: argparse.Namespace) -> list[tuple[Account, A
         )
         if not source and sources is None:
             raise Refusal(
-                f'{target.name} shares with "{target.source}", which is gone. Name another with --from.'
+                f'{target.name} shares with "{target.source}", which is gone. '
+                "Name another with --from."
             )
         if source and source.key != target.key:
             items = (
@@ -73,7 +74,7 @@ def run(args: argparse.Namespace) -> None:
             shares.tell(target, steps, done=not args.dry_run)
     sharing_any = any(target.share for _, target in chosen)
     idle = (
-        "Everything is level."
+        "Everything is up to date."
         if sharing_any
         else "Nothing is shared. To start: ctl sync --share setup"
     )

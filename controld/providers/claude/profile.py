@@ -1,4 +1,4 @@
-"""A Claude config dir. Who is signed in stands in .claude.json, so the credential is never opened."""
+"""A Claude config dir. .claude.json says who is signed in, so the credential is never opened."""
 
 import contextlib
 import os
@@ -33,8 +33,8 @@ class Project(Struct, rename="camel", gc=False):
     has_trust_dialog_accepted: bool | None = None
 
 
-class Written(Struct, rename="camel"):
-    """The few keys that matter. The file can be many megabytes, and msgspec skips the rest."""
+class StateFile(Struct, rename="camel"):
+    """The few keys of .claude.json that matter. It can be megabytes, and msgspec skips the rest."""
 
     oauth_account: object = None
     has_completed_onboarding: object = None
@@ -51,37 +51,38 @@ class State(Struct, frozen=True):
     has_key: bool = False
 
 
-def decode(data: bytes) -> Written:
+def decode(data: bytes) -> StateFile:
     try:
-        return msgspec.json.decode(data, type=Written)
+        return msgspec.json.decode(data, type=StateFile)
     except msgspec.DecodeError:
-        # JavaScript writes half a character where it cuts a prompt short, and msgspec will not pass over that.
-        return msgspec.json.decode(
-            re.sub(rb"(?<=\\u)[dD][89a-fA-F][0-9a-fA-F]{2}", b"fffd", data), type=Written
-        )
+        # Where JavaScript cuts a prompt short it can write half of a surrogate pair, which msgspec
+        # refuses even in a value that it skips.
+        repaired = re.sub(rb"(?<=\\u)[dD][89a-fA-F][0-9a-fA-F]{2}", b"fffd", data)
+        return msgspec.json.decode(repaired, type=StateFile)
+
+
+def parse_identity(account: object) -> Identity:
+    login = login_of(
+        decoding.text(account, "accountUuid"), decoding.text(account, "organizationUuid")
+    )
+    plan = decoding.text(account, "organizationType")
+    return Identity(
+        login=login,
+        email=decoding.text(account, "emailAddress"),
+        organization=decoding.text(account, "organizationName"),
+        plan=plan.removeprefix("claude_") if plan else None,
+    )
 
 
 def parse_state(data: bytes) -> State:
     written = decode(data)
-    user, org, email, organization, kind = (
-        decoding.text(written.oauth_account, key)
-        for key in (
-            "accountUuid",
-            "organizationUuid",
-            "emailAddress",
-            "organizationName",
-            "organizationType",
-        )
-    )
-    fetched = decoding.number(written.cached_usage_utilization, "fetchedAtMs")
-    identity = Identity(
-        login_of(user, org), email, organization, kind and kind.removeprefix("claude_")
-    )
-    has_key = len(written.primary_api_key) > len('""') and written.primary_api_key != msgspec.Raw(
-        b"null"
-    )
+    fetched_ms = decoding.number(written.cached_usage_utilization, "fetchedAtMs")
+    key = written.primary_api_key  # It stays undecoded, since only its presence matters.
     return State(
-        identity, bool(written.has_completed_onboarding), fetched and fetched / 1000, has_key
+        identity=parse_identity(written.oauth_account),
+        onboarded=bool(written.has_completed_onboarding),
+        usage_fetched_at=fetched_ms / 1000 if fetched_ms else None,
+        has_key=len(key) > len('""') and key != msgspec.Raw(b"null"),
     )
 
 
@@ -116,17 +117,15 @@ def identity(account: Account) -> Identity | None:
 
 
 def signed_in(account: Account) -> bool | None:
-    named = state(account).identity.login is not None
-    if sys.platform == "darwin":  # The credential is in the keychain, where only the CLI may look.
-        return named or None
-    return (named or None) if os.path.exists(credential(account)) else False
+    if sys.platform != "darwin" and not os.path.exists(credential(account)):
+        return False
+    # On macOS the credential is in the keychain, where only the CLI may look.
+    return True if state(account).identity.login else None
 
 
 def other_sign_in(account: Account, cwd: str | None) -> bool:
-    folders = [
-        account.dir,
-        *(f"{folder}/.claude" for folder in (system.ancestors(cwd) if cwd else ())),
-    ]
+    projects = system.ancestors(cwd) if cwd else ()
+    folders = [account.dir, *(f"{project}/.claude" for project in projects)]
     files = [
         f"{folder}/{name}"
         for folder in folders

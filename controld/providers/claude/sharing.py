@@ -51,10 +51,10 @@ def settings(account: Account) -> dict[str, Any]:
         return {}
     except ValueError as error:
         raise Refusal(
-            f"{tilde(path)} is not valid JSON ({error}), so it is left as it is. Mend it first."
+            f"{tilde(path)} is not valid JSON ({error}), so it is left as it is. Fix it first."
         ) from None
     if not isinstance(value, dict):
-        raise Refusal(f"{tilde(path)} holds no JSON object, so it is left as it is. Mend it first.")
+        raise Refusal(f"{tilde(path)} holds no JSON object, so it is left as it is. Fix it first.")
     return value
 
 
@@ -71,7 +71,8 @@ def objection(item: ShareItem, source: Account, target: Account) -> str | None:
     if item == "history" and days != own_days:
         shorter = source if days < own_days else target
         return (
-            f"{shorter.name} would delete the shared transcripts after {min(days, own_days):g} days. "
+            f"{shorter.name} would delete the shared transcripts "
+            f"after {min(days, own_days):g} days. "
             f'Set "{RETENTION}": {max(days, own_days):g} in {tilde(settings_file(shorter))}'
         )
     if item == "settings":
@@ -82,7 +83,10 @@ def objection(item: ShareItem, source: Account, target: Account) -> str | None:
         if bound:
             return f"{source.name}'s settings bind a login ({', '.join(bound)})"
         if days < own_days and disk.names_in(f"{target.dir}/projects"):
-            return f"{source.name}'s {RETENTION} would delete {target.name}'s transcripts after {days:g} days"
+            return (
+                f"{source.name}'s {RETENTION} would delete {target.name}'s transcripts "
+                f"after {days:g} days"
+            )
     return None
 
 

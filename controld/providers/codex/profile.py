@@ -42,11 +42,9 @@ def signed_in(account: Account) -> bool | None:
     if os.path.exists(credential(account)):
         return True
     layers = settings(account), _settings("/etc/codex/config.toml") or {}
-    return (
-        False
-        if all(layer.get("cli_auth_credentials_store", "file") == "file" for layer in layers)
-        else None
-    )
+    stores = [layer.get("cli_auth_credentials_store", "file") for layer in layers]
+    # Only Codex may look into a keyring.
+    return False if all(store == "file" for store in stores) else None
 
 
 def other_sign_in(account: Account, cwd: str | None) -> bool:
@@ -59,11 +57,12 @@ def hazard(account: Account) -> str | None:
     path = settings_file(account)
     if "settings" not in account.share or not os.path.islink(path):
         return None
-    if not (forced := [key for key in settings(account) if key.startswith("forced_")]):
+    forced = [key for key in settings(account) if key.startswith("forced_")]
+    if not forced:
         return None
     return (
-        f"the settings that {account.name} shares now have {forced[0]}, for which Codex may delete its login. "
-        f"Remove that key, or the link {tilde(path)}."
+        f"the settings that {account.name} shares now have {forced[0]}, for which Codex may "
+        f"delete its login. Remove that key, or the link {tilde(path)}."
     )
 
 

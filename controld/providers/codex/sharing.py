@@ -1,4 +1,7 @@
-"""What Codex accounts can share. Runtime state never is: with a linked socket, two accounts land on one server."""
+"""What Codex accounts can share.
+
+Runtime state is never linked: with a linked socket, two accounts would land on one server.
+"""
 
 from typing import Any
 
@@ -36,7 +39,7 @@ def settings(account: Account) -> dict[str, Any]:
         return {}
     except ValueError as error:
         raise Refusal(
-            f"{tilde(path)} is not valid TOML ({error}), so it is left as it is. Mend it first."
+            f"{tilde(path)} is not valid TOML ({error}), so it is left as it is. Fix it first."
         ) from None
 
 

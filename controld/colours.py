@@ -1,17 +1,26 @@
-"""Colours. Each account keeps one for life, and a window's says how full it is."""
+"""Colours, as numbers in the terminal's palette of 256, and three ways to apply them to text."""
 
 ACCOUNTS = (39, 170, 43, 215, 105, 149, 211, 75, 180, 141)
-GREEN, YELLOW, ORANGE, RED, GREY, TRACK = 71, 178, 208, 196, 245, 239
+GREEN = 71
+YELLOW = 178
+ORANGE = 208
+RED = 196
+GREY = 245
+TRACK = 239  # Borders, and the empty part of a bar.
 
 
 def of_account(colour: int | None) -> int:
+    """An account is given a number when it is first seen, and so keeps its colour."""
     return GREY if colour is None else ACCOUNTS[colour % len(ACCOUNTS)]
 
 
 def of_percent(percent: float) -> int:
-    return (
-        RED if percent >= 100 else ORANGE if percent >= 95 else YELLOW if percent >= 80 else GREEN
-    )
+    """Shows how much of a limit is used."""
+    if percent >= 100:
+        return RED
+    if percent >= 95:
+        return ORANGE
+    return YELLOW if percent >= 80 else GREEN
 
 
 def plain(text: str, colour: int | None = None, bold: bool = False) -> str:
@@ -19,11 +28,15 @@ def plain(text: str, colour: int | None = None, bold: bool = False) -> str:
 
 
 def ansi(text: str, colour: int | None = None, bold: bool = False) -> str:
-    codes = ["1"] * bold + [f"38;5;{colour}"] * (colour is not None)
+    codes = ["1"] if bold else []
+    if colour is not None:
+        codes.append(f"38;5;{colour}")
     return f"\x1b[{';'.join(codes)}m{text}\x1b[0m" if codes and text else text
 
 
 def tmux(text: str, colour: int | None = None, bold: bool = False) -> str:
-    styles = ["bold"] * bold + [f"fg=colour{colour}"] * (colour is not None)
-    text = text.replace("#", "##")
+    styles = ["bold"] if bold else []
+    if colour is not None:
+        styles.append(f"fg=colour{colour}")
+    text = text.replace("#", "##")  # tmux would read a single # as the start of a format.
     return f"#[{','.join(styles)}]{text}#[default]" if styles else text

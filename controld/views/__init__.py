@@ -1,1 +1,4 @@
-"""Replies as text for people. The daemon draws them for `ctl`, which would take longer to load a table library."""
+"""Replies as text for people.
+
+The daemon draws them, because loading a table library would take `ctl` longer than all the rest.
+"""

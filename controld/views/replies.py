@@ -1,13 +1,16 @@
 """Which view draws the reply to which request."""
 
+from datetime import tzinfo
+
 from controld import protocol
 from controld.protocol import Reply
 from controld.views import tables, usage
 from controld.views.screen import Screen
 
 
-def draw(request: protocol.ReportRequest, reply: Reply) -> str:
-    screen = Screen(request.columns, request.colour)
+def draw(request: protocol.ReportRequest, reply: Reply, zone: tzinfo | None = None) -> str:
+    """Times are written for `zone`. Nothing is shared, so threads may call this at once."""
+    screen = Screen(request.columns, request.colour, zone)
     match request:
         case protocol.PsRequest():
             return tables.launches(screen, reply["launches"])

@@ -1,13 +1,21 @@
-"""Where text is going, and how it is painted there. Users' text is shown, never obeyed."""
+"""What is known of the terminal that text is drawn for."""
 
 from controld import colours
 from controld.text import tilde
 from shim import printable
 
+TYPE_CHECKING = False  # Importing typing would slow every report.
+if TYPE_CHECKING:
+    from datetime import tzinfo
+
 
 class Screen:
-    def __init__(self, columns: int, coloured: bool) -> None:
-        self.columns, self.coloured = columns, coloured
+    """Paints text. Control characters are replaced, so users' text cannot steer the terminal."""
+
+    def __init__(self, columns: int, coloured: bool, zone: "tzinfo | None" = None) -> None:
+        self.columns = columns
+        self.coloured = coloured
+        self.zone = zone  # The reader's time zone. None is that of this process.
 
     def paint(self, text: str, colour: int | None = None, bold: bool = False) -> str:
         return colours.ansi(printable(text), colour, bold) if self.coloured else printable(text)
@@ -16,8 +24,9 @@ class Screen:
         return self.paint(text, colours.GREY)
 
     def account(self, name: str | None, colour: int | None) -> str:
-        return self.paint(name, colours.of_account(colour), True) if name else "-"
+        return self.paint(name, colours.of_account(colour), bold=True) if name else "-"
 
 
 def place(path: str | None) -> str:
+    """A directory as people write it."""
     return printable(tilde(path)) if path else "-"

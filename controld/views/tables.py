@@ -11,10 +11,9 @@ from controld.text import clock, epoch, span
 from controld.views.screen import Screen, place
 from shim import printable
 
+BAD_EVENTS = ("limit", "skip", "rollback", "refusal", "no_room", "fault", "mismatch")
 EVENT_COLOURS = {
-    **dict.fromkeys(
-        ["limit", "skip", "rollback", "refusal", "no_room", "fault", "mismatch"], colours.RED
-    ),
+    **dict.fromkeys(BAD_EVENTS, colours.RED),
     **dict.fromkeys(["fallback", "offer", "wait"], colours.YELLOW),
     **dict.fromkeys(["switch", "move", "resume"], colours.GREEN),
 }
@@ -22,7 +21,7 @@ LONGEST_TITLE = 70
 
 
 def table(screen: Screen, heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Cells are painted or printable already. A column that is empty throughout is left out."""
+    """Cells must be painted or printable already. A column with only empty cells is left out."""
     grid = PrettyTable(header=False, border=False)
     grid.left_padding_width, grid.right_padding_width = 0, 2
     for title, *cells in zip(heading, *rows, strict=True):
@@ -34,17 +33,13 @@ def table(screen: Screen, heading: Sequence[str], rows: Sequence[Sequence[str]])
 def account_notes(screen: Screen, account: Reply) -> str:
     notes = []
     if account["fault"]:
-        notes.append(
-            screen.paint(
-                "login changed" if account["login_changed"] else "see ctl doctor", colours.RED
-            )
-        )
+        fault = "login changed" if account["login_changed"] else "see ctl doctor"
+        notes.append(screen.paint(fault, colours.RED))
     if account["signed_in"] is False:
         notes.append(screen.paint("needs sign-in", colours.RED))
     if account["same_login_as"]:
-        notes.append(
-            screen.paint(f"same login as {', '.join(account['same_login_as'])}", colours.YELLOW)
-        )
+        others = ", ".join(account["same_login_as"])
+        notes.append(screen.paint(f"same login as {others}", colours.YELLOW))
     if not account["adopted"]:
         notes.append(screen.dim("discovered"))
     return ", ".join(notes)
@@ -54,28 +49,27 @@ def accounts(screen: Screen, listed: list[Reply]) -> str:
     rows = [
         [
             account["provider"],
-            screen.account(account["name"], account["colour"]) + " *" * account["default"],
+            screen.account(account["name"], account["colour"])
+            + (" *" if account["default"] else ""),
             *(printable(account[key] or "") for key in ("email", "organization", "plan", "pool")),
             place(account["dir"]),
             account_notes(screen, account),
         ]
         for account in listed
     ]
-    return table(
-        screen, ["PROVIDER", "NAME", "EMAIL", "ORGANISATION", "PLAN", "POOL", "DIR", ""], rows
-    )
+    heading = ["PROVIDER", "NAME", "EMAIL", "ORGANISATION", "PLAN", "POOL", "DIR", ""]
+    return table(screen, heading, rows)
 
 
-def launch_note(screen: Screen, launch: Reply) -> str:
+def launch_state(screen: Screen, launch: Reply) -> str:
+    parts = [launch["activity"]] if launch["activity"] else []
     if launch["switching_to"]:
-        return screen.paint(f"switching to {launch['switching_to']}", colours.ORANGE)
-    if launch["offer"]:
-        return screen.paint(f"offer: {launch['offer']}", colours.ORANGE)
-    return (
-        ""
-        if launch["confirmed"] or launch["activity"]
-        else screen.paint("unconfirmed", colours.YELLOW)
-    )
+        parts.append(screen.paint(f"switching to {launch['switching_to']}", colours.ORANGE))
+    elif launch["offer"]:
+        parts.append(screen.paint(f"offer: {launch['offer']}", colours.ORANGE))
+    elif not launch["confirmed"] and not launch["activity"]:
+        parts.append(screen.paint("unconfirmed", colours.YELLOW))
+    return ", ".join(parts)
 
 
 def launches(screen: Screen, listed: list[Reply]) -> str:
@@ -86,7 +80,7 @@ def launches(screen: Screen, listed: list[Reply]) -> str:
             screen.account(launch["account"], launch["colour"]),
             launch["origin"],
             str(launch["pid"]),
-            ", ".join(filter(None, [launch["activity"], launch_note(screen, launch)])),
+            launch_state(screen, launch),
             span(launch["age"]),
             printable(launch["tmux_pane"] or ""),
             place(launch["cwd"]),
@@ -99,18 +93,16 @@ def launches(screen: Screen, listed: list[Reply]) -> str:
 
 def event_reason(screen: Screen, event: Reply) -> str:
     reason = printable(event["reason"] or "")
-    return (
-        reason + screen.dim(f"  ({place(event['cwd'])})")
-        if event["kind"] in ("launch", "skip")
-        else reason
-    )
+    if event["kind"] in ("launch", "skip"):
+        return reason + screen.dim(f"  ({place(event['cwd'])})")
+    return reason
 
 
 def events(screen: Screen, listed: list[Reply]) -> str:
     now = time.time()
     rows = [
         [
-            screen.dim(clock(epoch(event["at"]) or now, now)),
+            screen.dim(clock(epoch(event["at"]) or now, now, screen.zone)),
             printable(event["launch"] or "-"),
             screen.paint(event["kind"], EVENT_COLOURS.get(event["kind"])),
             event["provider"] or "-",
@@ -120,16 +112,14 @@ def events(screen: Screen, listed: list[Reply]) -> str:
         for event in listed
     ]
     heading = ["WHEN", "LAUNCH", "EVENT", "CLI", "ACCOUNT", "WHY"]
-    return table(screen, heading, rows) if rows else "Nothing has happened."
+    return table(screen, heading, rows) if rows else "No events yet."
 
 
 def sessions(screen: Screen, listed: list[Reply], total: int, everywhere: bool) -> str:
+    if not listed and everywhere:
+        return "No session."
     if not listed:
-        return (
-            "No session."
-            if everywhere
-            else "No session in this directory. For the others, add --all."
-        )
+        return "No session in this directory. To list those of every directory, add --all."
     rows = [
         [
             printable(session.get("short") or session["id"]),
@@ -142,8 +132,6 @@ def sessions(screen: Screen, listed: list[Reply], total: int, everywhere: bool) 
         for session in listed
     ]
     text = table(screen, ["ID", "CLI", "ACCOUNT", "AGE", "DIRECTORY", "TITLE"], rows)
-    return (
-        f"{text}\n{total - len(rows)} older: search by TEXT, or raise --limit."
-        if total > len(rows)
-        else text
-    )
+    if total > len(rows):
+        text += f"\n{total - len(rows)} older not shown. Search with TEXT, or raise --limit."
+    return text

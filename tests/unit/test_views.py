@@ -1,5 +1,7 @@
 """Columns line up, and users' text stays text, in every script and at every width."""
 
+from datetime import timedelta, timezone
+
 import pytest
 import wcwidth
 
@@ -43,3 +45,11 @@ def test_the_columns_of_a_table_line_up(coloured):
     heading, *lines = tables.table(screen, ["NAME", "EMPTY", "|"], rows).split("\n")
     assert len(lines) == len(NAMES) and "EMPTY" not in heading and not heading.startswith(" ")
     assert {wcwidth.width(line) for line in lines} == {wcwidth.width(heading)}
+
+
+def test_times_are_written_for_the_screens_zone():
+    event = dict.fromkeys(["launch", "provider", "account", "to", "reason"])
+    event |= {"at": "2020-03-01T23:30:00Z", "kind": "move"}
+    for hours, expected in (9, "02 Mar 08:30"), (-5, "01 Mar 18:30"):
+        screen = Screen(80, False, timezone(timedelta(hours=hours)))
+        assert expected in tables.events(screen, [event])

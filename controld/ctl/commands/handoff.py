@@ -1,4 +1,6 @@
-"""For a full context window: start a fresh session that is given an old one's recent text, in a private file."""
+"""Start a fresh session that is given an old one's recent text, in a private file.
+
+Use it when a session's context window is full."""
 
 import argparse
 

@@ -1,4 +1,6 @@
-"""Copy a session to another account, whose session it is from then on. The original stays as it is."""
+"""Copy a session to another account, which owns it from then on.
+
+The original is left as it is."""
 
 import argparse
 
@@ -11,10 +13,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.with_account(parser)
     diverged = parser.add_mutually_exclusive_group()
     diverged.add_argument(
-        "--replace", action="store_true", help="if the copy there went its own way, set it aside"
+        "--replace",
+        action="store_true",
+        help="if the two copies have diverged, set aside the one on NAME",
     )
     diverged.add_argument(
-        "--keep", action="store_true", help="if the copy there went its own way, go on with that"
+        "--keep",
+        action="store_true",
+        help="if the two copies have diverged, continue with the one on NAME",
     )
     parser.add_argument(
         "--while-running", action="store_true", help="copy a running session as it is now"
@@ -24,8 +30,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    fields = {key: getattr(args, key) for key in ("session", "replace", "keep", "while_running")}
-    moved = connection.ask("move", account=args.name, **fields)
+    moved = connection.ask(
+        "move",
+        session=args.session,
+        account=args.name,
+        replace=args.replace,
+        keep=args.keep,
+        while_running=args.while_running,
+    )
     lines = [
         f"Session {moved['id']} is now on {moved['account']}.",
         *(f"Note: {note}" for note in moved["notes"]),

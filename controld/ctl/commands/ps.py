@@ -1,4 +1,6 @@
-"""List the running launches. One is confirmed once the real CLI is seen to run with its account's dir."""
+"""List the running launches.
+
+A launch is confirmed once the real CLI is seen to run with its account's dir."""
 
 from controld.ctl import connection, options
 

@@ -1,4 +1,6 @@
-"""Open a session in its directory, on the account that has it. The default is this directory's newest."""
+"""Open a session in its directory, on the account that has it.
+
+The default is this directory's newest session."""
 
 import argparse
 

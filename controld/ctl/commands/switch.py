@@ -1,13 +1,13 @@
-"""Carry a running terminal session on under another account, in the same terminal.
+"""Continue a running terminal session on another account, in the same terminal.
 
-It acts on the launch that it is run from, else on the only one.
-Without NAME it accepts the offer, or lists the choices."""
+It acts on the launch that it is run from, or else on the only one that is running.
+Without NAME it accepts the launch's offer, or lists the accounts to choose from."""
 
 import argparse
 
 from controld.ctl import connection, options, output
 from controld.ctl.output import screen
-from shim import say
+from shim import FAILED, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--when-idle", action="store_true", help="if it is busy, switch when its turn is over"
     )
     parser.add_argument(
-        "--cancel", action="store_true", help="call off a switch that is waiting for that"
+        "--cancel", action="store_true", help="cancel a switch that waits for the turn to end"
     )
     parser.add_argument(
         "--force",
@@ -30,14 +30,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    fields = {key: getattr(args, key) for key in ("launch", "all", "when_idle", "cancel", "force")}
-    reply = connection.ask("switch", account=args.name, **fields)
+    reply = connection.ask(
+        "switch",
+        account=args.name,
+        launch=args.launch,
+        all=args.all,
+        when_idle=args.when_idle,
+        cancel=args.cancel,
+        force=args.force,
+    )
     done: list[str] = []
     refused: list[str] = []
     for row in reply["switches"]:
         message = f"{row['launch']}: {row['message']}" if args.all else row["message"]
-        (refused if row["state"] == "refused" else done).append(message)
+        if row["state"] == "refused":
+            refused.append(message)
+        else:
+            done.append(message)
     output.report(args, reply, "\n".join(map(screen.paint, done)))
     for message in refused:
         say(message)
-    return int(bool(refused))
+    return FAILED if refused else 0

@@ -1,4 +1,8 @@
-"""Who is signed in to an account, from its files' existence, its CLI's word and what was seen before."""
+"""Who is signed in to an account.
+
+The evidence is which files exist, what the CLI said when it was last asked, and who was there
+before.
+"""
 
 import collections
 import time
@@ -12,9 +16,8 @@ from controld.providers import PROVIDERS
 from controld.store.records import AccountRecord
 from controld.text import quote, tilde
 
-UNSEEN_SIGN_IN = (
-    600  # A sign-in to a keychain changes no file, so "signed out" is believed only for this long.
-)
+# A sign-in to a keychain changes no file, so "signed out" is believed only for this many seconds.
+SIGNED_OUT_LIFETIME = 600
 
 
 def credential_stamp(account: Account) -> system.Stamp | None:
@@ -26,11 +29,9 @@ def identity(registry: Registry, account: Account) -> Identity:
     written = PROVIDERS[account.provider].profile.identity(account)
     if written is None:
         return probed
-    return (
-        replace(written, plan=probed.plan)
-        if written.login and probed.plan and not written.plan
-        else written
-    )
+    if written.login and not written.plan:
+        return replace(written, plan=probed.plan)
+    return written
 
 
 def identities(registry: Registry, accounts: list[Account]) -> dict[Account, Identity]:
@@ -38,7 +39,7 @@ def identities(registry: Registry, accounts: list[Account]) -> dict[Account, Ide
 
 
 def needs_check(registry: Registry, account: Account) -> bool:
-    """Whether the login may have changed since its CLI last spoke of it."""
+    """Whether the login may have changed since its CLI was last asked."""
     seen = registry.record_of(account)
     if PROVIDERS[account.provider].profile.identity(account) is not None:
         return not seen.checked_at
@@ -46,17 +47,21 @@ def needs_check(registry: Registry, account: Account) -> bool:
 
 
 def signed_in(account: Account, seen: AccountRecord) -> bool | None:
+    """The CLI's last answer outranks the files, unless they have changed since."""
     by_files = PROVIDERS[account.provider].profile.signed_in(account)
-    if by_files is False or seen.signed_in is None or by_files == seen.signed_in:
+    if by_files is False or seen.signed_in is None:
         return by_files
     if seen.credential != credential_stamp(account):
         return by_files
-    believed = seen.signed_in or seen.credential or time.time() - seen.checked_at < UNSEEN_SIGN_IN
-    return seen.signed_in if believed else by_files
+    in_keychain = seen.credential is None
+    expired = time.time() - seen.checked_at >= SIGNED_OUT_LIFETIME
+    if not seen.signed_in and in_keychain and expired:
+        return by_files
+    return seen.signed_in
 
 
 def accept(registry: Registry, account: Account, needed: bool = True) -> None:
-    """Takes the login that is there now for the one that belongs there."""
+    """Records the login that the account holds now as the one that it should hold."""
     with registry.records.change(needed) as memory:
         memory.of(account).login = identity(registry, account)
 
@@ -77,34 +82,44 @@ def twins(identities: dict[Account, Identity]) -> dict[Account, list[str]]:
     }
 
 
-def sign_in_state(registry: Registry, account: Account, cwd: str | None = None) -> SignInState:
-    provider, seen, who = (
-        PROVIDERS[account.provider],
-        registry.record_of(account),
-        identity(registry, account),
-    )
-    signing_in = (
-        seen.signing_in is not None and system.birth(seen.signing_in[0]) == seen.signing_in[1]
-    )
-    fault = provider.profile.hazard(account)
+def is_signing_in(seen: AccountRecord) -> bool:
+    """Whether a `ctl login` for the account is still running."""
+    if seen.signing_in is None:
+        return False
+    pid, birth = seen.signing_in
+    return system.birth(pid) == birth
+
+
+def dir_fault(account: Account) -> str | None:
+    """Why nothing may run in the account's dir."""
     if account.value is not None and system.stamp(account.dir) is None:
-        fault = f"the dir of {account.name}, {tilde(account.dir)}, is missing. Restore it, or run: {remedy(account)}"
-    state, changed = signed_in(account, seen), False
-    if (
-        who.login
-        and state is not False
-        and not signing_in
-        and (not seen.login or seen.login.login != who.login)
-    ):
-        if not seen.login or not seen.login.login or not registry.has_several(account.provider):
+        return (
+            f"the dir of {account.name}, {tilde(account.dir)}, is missing. "
+            f"Restore it, or run: {remedy(account)}"
+        )
+    return PROVIDERS[account.provider].profile.hazard(account)
+
+
+def sign_in_state(registry: Registry, account: Account, cwd: str | None = None) -> SignInState:
+    seen = registry.record_of(account)
+    who = identity(registry, account)
+    state = signed_in(account, seen)
+    signing_in = is_signing_in(seen)
+    fault = dir_fault(account)
+    changed = False
+    expected = seen.login or Identity()
+    if who.login and who.login != expected.login and state is not False and not signing_in:
+        # With one account there is none to confuse it with, so a new login is simply accepted.
+        if not expected.login or not registry.has_several(account.provider):
             accept(registry, account, needed=False)
         elif not fault:
             changed = True
             fault = (
-                f"{account.name} now holds another login ({describe(who)}, not {describe(seen.login)}). "
+                f"{account.name} now holds another login "
+                f"({describe(who)}, not {describe(expected)}). "
                 f"Run: {remedy(account)}, or to keep it: {remedy(account)} --accept"
             )
-    if state is False and provider.profile.other_sign_in(account, cwd):
+    if state is False and PROVIDERS[account.provider].profile.other_sign_in(account, cwd):
         state = None
     return SignInState(who if state is not False else Identity(), state, signing_in, fault, changed)
 
@@ -119,20 +134,20 @@ def describe(who: Identity) -> str:
 
 def record_probe(registry: Registry, account: Account, probed: ProbeResult) -> None:
     """Keeps what a CLI said of its login."""
-    before, stamp = registry.record_of(account), credential_stamp(account)
+    before = registry.record_of(account)
+    stamp = credential_stamp(account)
     who = probed.identity or before.identity
-    unchanged = (before.identity, before.signed_in, before.credential) == (
-        who,
-        probed.signed_in,
-        stamp,
+    unchanged = (
+        before.identity == who
+        and before.signed_in == probed.signed_in
+        and before.credential == stamp
     )
+    # "Signed out" is written even when it is no news, because its date decides when it expires.
     if unchanged and before.checked_at and probed.signed_in is not False:
         return
     with registry.records.change(needed=False) as memory:
         seen = memory.of(account)
-        seen.identity, seen.signed_in, seen.credential, seen.checked_at = (
-            who,
-            probed.signed_in,
-            stamp,
-            time.time(),
-        )
+        seen.identity = who
+        seen.signed_in = probed.signed_in
+        seen.credential = stamp
+        seen.checked_at = time.time()

@@ -1,7 +1,14 @@
-"""Reading what the CLIs write, whose shape may change with any release: what is not as expected is None."""
+"""Reading the JSON that the CLIs write.
+
+Its shape may change with any release, so a value that is not of the expected type reads as absent.
+"""
 
 import json
 from typing import Any
+
+LARGEST_NUMBER = 1e14  # Leaves room for a time in milliseconds.
+LATEST_MOMENT = 1e11  # A larger number is not a time in seconds.
+TITLE_LENGTH = 120
 
 
 def parsed(line: bytes | str) -> dict[str, Any]:
@@ -25,14 +32,15 @@ def text(value: object, *keys: str) -> str | None:
 
 def number(value: object, *keys: str) -> float | None:
     found = dig(value, *keys)
-    if isinstance(found, bool) or not isinstance(found, int | float) or not 0 <= found < 1e14:
+    if isinstance(found, bool) or not isinstance(found, int | float):
         return None
-    return found
+    return found if 0 <= found < LARGEST_NUMBER else None
 
 
 def moment(value: object, *keys: str) -> float | None:
+    """A time in seconds since the epoch."""
     found = number(value, *keys)
-    return found if found and found < 1e11 else None
+    return found if found and found < LATEST_MOMENT else None
 
 
 def flag(value: object, *keys: str) -> bool | None:
@@ -58,14 +66,26 @@ def prose(message: object) -> str:
 
 
 def title(words: str) -> str:
-    return " ".join(words[:400].split())[:120]
+    """The start of a text, on one line."""
+    start = words[:400]  # A pasted prompt can be megabytes long.
+    return " ".join(start.split())[:TITLE_LENGTH]
 
 
 def window_name(minutes: float, scope: str | None) -> str:
-    """Windows are named by their length, since a provider's own names mean different lengths on different plans."""
+    """Names a window by its length, such as "5h".
+
+    The providers' own names, such as "primary", mean different lengths on different plans.
+    """
     whole = int(minutes)
-    size, unit = next(unit for unit in ((1440, "d"), (60, "h"), (1, "m")) if whole % unit[0] == 0)
-    return scoped(f"{whole // size}{unit}" if whole else "limit", scope)
+    if not whole:
+        length = "limit"
+    elif whole % 1440 == 0:
+        length = f"{whole // 1440}d"
+    elif whole % 60 == 0:
+        length = f"{whole // 60}h"
+    else:
+        length = f"{whole}m"
+    return scoped(length, scope)
 
 
 def scoped(name: str, scope: str | None) -> str:

@@ -1,4 +1,7 @@
-"""Reading config.toml. Nothing in it is skipped or guessed at: what is not understood is an error with its line."""
+"""Reading config.toml.
+
+Nothing in it is skipped or guessed at: what is not understood is an error that names its line.
+"""
 
 import os
 import re
@@ -12,10 +15,10 @@ from controld.text import fold, tilde
 from shim import Refusal
 
 VERSION = 1
-LARGEST = 16 << 20
+LARGEST = 16 << 20  # Bytes.
 T = TypeVar("T")
-Where = tuple[str, ...]
-KINDS = {
+Where = tuple[str, ...]  # The keys that lead to a value.
+TYPE_NAMES = {
     dict: "a table",
     list: "a list",
     str: "text in quotes",
@@ -29,23 +32,36 @@ def expand(path: str, home: str) -> str:
 
 
 class Reader:
+    """Checks a parsed document, value by value, and builds the Config from it."""
+
     def __init__(self, path: str, text: str, home: str, providers: Collection[str]) -> None:
-        self.path, self.text, self.home, self.providers = path, text, home, providers
+        self.path = path
+        self.text = text
+        self.home = home
+        self.providers = providers
+
+    def line_of(self, where: Where) -> int:
+        """tomllib keeps no positions, so this finds the keys in the text, one after the other."""
+        wanted = [fold(key) for key in where if key]
+        found = 1
+        for number, line in enumerate(fold(self.text).split("\n"), 1):
+            if line.lstrip().startswith("#"):
+                continue
+            while wanted and wanted[0] in line:
+                _, _, line = line.partition(wanted.pop(0))
+                found = number
+        return found
 
     def fail(self, where: Where, problem: str) -> NoReturn:
-        """tomllib keeps no positions, so the line is the first on which the keys have all appeared, in order."""
-        wanted, found = [fold(key) for key in where if key], 1
-        for number, line in enumerate(fold(self.text).split("\n"), 1):
-            while wanted and not line.lstrip().startswith("#") and wanted[0] in line:
-                line, found = line.partition(wanted.pop(0))[2], number
-        raise Refusal(f"{tilde(self.path)}, line {found}: {problem}")
+        raise Refusal(f"{tilde(self.path)}, line {self.line_of(where)}: {problem}")
 
     def typed(self, value: object, kind: type[T], where: Where) -> T:
         if type(value) is not kind:
-            self.fail(where, f"{'.'.join(where)} must be {KINDS[kind]}.")
+            self.fail(where, f"{'.'.join(where)} must be {TYPE_NAMES[kind]}.")
         return value
 
     def word(self, text: object, allowed: Iterable[str], where: Where, what: str) -> Any:
+        """One of the allowed words, in any letter case."""
         word = fold(self.typed(text, str, where)).strip()
         if word not in allowed:
             import difflib
@@ -56,7 +72,9 @@ class Reader:
         return word
 
     def items(self, value: object, where: Where) -> dict[str, Any]:
-        table, seen = self.typed(value, dict, where), set()
+        """A table whose keys are the user's own names."""
+        table = self.typed(value, dict, where)
+        seen = set()
         for key in table:
             if fold(key) in seen:
                 self.fail(
@@ -66,6 +84,7 @@ class Reader:
         return table
 
     def table(self, value: object, keys: Collection[str], where: Where) -> dict[str, Any]:
+        """A table with only these keys, which come back in lower case."""
         return {
             self.word(key, keys, (*where, key), "key"): item
             for key, item in self.items(value, where).items()
@@ -73,23 +92,24 @@ class Reader:
 
     def name(self, value: object, where: Where) -> str:
         name = self.typed(value, str, where).strip()
-        if reason := names.objection(name):
+        reason = names.objection(name)
+        if reason:
             self.fail(where, f'"{name}" cannot be a name: {reason}.')
         return name
 
     def directory(self, value: object, where: Where) -> str:
         path = expand(self.typed(value, str, where), self.home)
         if not os.path.isabs(path) or "\0" in path:
-            self.fail(where, f'"{value}" is no full path. Begin it with / or ~/.')
+            self.fail(where, f'"{value}" is not a full path. Begin it with / or ~/.')
         return path
 
     def entry(self, value: object, where: Where) -> AccountEntry:
         table = self.table(value, ("dir", "share", "from"), where)
-        if ("dir" in table) == (fold(where[-1]) == STANDARD):
-            self.fail(
-                where,
-                f'every account has a dir = "...", but for {STANDARD}, whose dir is the CLI\'s own.',
-            )
+        is_standard = fold(where[-1]) == STANDARD
+        if is_standard and "dir" in table:
+            self.fail(where, f"{STANDARD} uses the CLI's own dir. Remove its dir line.")
+        if not is_standard and "dir" not in table:
+            self.fail(where, f'{where[-1]} has no dir. Add a line: dir = "..."')
         share = self.typed(table.get("share", []), list, (*where, "share"))
         return AccountEntry(
             self.directory(table["dir"], (*where, "dir")) if "dir" in table else None,
@@ -110,21 +130,18 @@ class Reader:
         return self.typed(table.pop("strict", False), bool, (*where, "strict"))
 
     def default(self, provider: str, value: object, where: Where) -> Binding:
-        table = (
-            {"account": value}
-            if isinstance(value, str)
-            else self.table(value, ("account", "strict"), where)
-        )
-        return Binding(
-            {provider: self.name(table.get("account"), (*where, "account"))},
-            self.strict(table, where),
-        )
+        if isinstance(value, str):
+            value = {"account": value}
+        table = self.table(value, ("account", "strict"), where)
+        name = self.name(table.get("account"), (*where, "account"))
+        return Binding({provider: name}, self.strict(table, where))
 
     def bindings(self, value: object) -> dict[str, Binding]:
-        bindings, keys = {}, (*self.providers, "strict")
+        bindings = {}
         for key, item in self.typed(value, dict, ("bindings",)).items():
             where = ("bindings", key)
-            table, path = self.table(item, keys, where), self.directory(key, where)
+            table = self.table(item, (*self.providers, "strict"), where)
+            path = self.directory(key, where)
             if path in bindings:
                 self.fail(where, f"{key} is bound twice, in two spellings. Keep one.")
             strict = self.strict(table, where)
@@ -134,31 +151,36 @@ class Reader:
             bindings[path] = Binding(accounts, strict)
         return bindings
 
+    def pool(self, name: str, value: object) -> Pool:
+        where = ("pools", name)
+        table = self.table(value, (*self.providers, "mode", "threshold"), where)
+        mode = self.word(table.pop("mode", "offer"), get_args(Mode), (*where, "mode"), "mode")
+        threshold = table.pop("threshold", THRESHOLD)
+        if type(threshold) not in (int, float) or not 1 <= threshold <= 100:
+            self.fail((*where, "threshold"), "the threshold must be a number from 1 to 100.")
+        members = {
+            provider: self.members(listed, (*where, provider)) for provider, listed in table.items()
+        }
+        return Pool(self.name(name, where), members, mode, threshold)
+
+    def members(self, value: object, where: Where) -> tuple[str, ...]:
+        return tuple(self.name(member, where) for member in self.typed(value, list, where))
+
     def pools(self, value: object) -> dict[str, Pool]:
-        pools, pooled = {}, set()
+        pools = {}
+        pooled = set()
         for name, item in self.items(value, ("pools",)).items():
-            where = ("pools", name)
-            table = self.table(item, (*self.providers, "mode", "threshold"), where)
-            mode = self.word(table.pop("mode", "offer"), get_args(Mode), (*where, "mode"), "mode")
-            threshold = table.pop("threshold", THRESHOLD)
-            if type(threshold) not in (int, float) or not 1 <= threshold <= 100:
-                self.fail((*where, "threshold"), "the threshold must be a number from 1 to 100.")
-            members = {}
-            for provider, listed in table.items():
-                at = (*where, provider)
-                members[provider] = tuple(
-                    self.name(member, at) for member in self.typed(listed, list, at)
-                )
-                for member in members[provider]:
+            pool = pools[fold(name)] = self.pool(name, item)
+            for provider, members in pool.members.items():
+                for member in members:
                     if (provider, fold(member)) in pooled:
-                        self.fail(
-                            at, f"{member} is pooled twice. An account can be in one pool, once."
-                        )
+                        problem = f"{member} is pooled twice. An account can be in one pool, once."
+                        self.fail(("pools", name, provider), problem)
                     pooled.add((provider, fold(member)))
-            pools[fold(name)] = Pool(self.name(name, where), members, mode, threshold)
         return pools
 
     def config(self, document: dict[str, Any]) -> Config:
+        # The version is checked first, because a newer format may have keys that are unknown here.
         version = next(
             (value for key, value in document.items() if fold(key) == "version"), VERSION
         )
@@ -189,22 +211,25 @@ class Reader:
 
 
 def load(path: str) -> bytes:
+    """The file's bytes, or none if there is no file."""
     try:
         with open(path, "rb", 0) as file:
             if os.fstat(file.fileno()).st_size > LARGEST:
                 raise Refusal(
                     f"{tilde(path)} is larger than {LARGEST >> 20} MiB. Is it the right file?"
                 )
-            if data := file.read():
+            data = file.read()
+            if data:
                 return data
-            # What a failed or unfinished save leaves. Taken for "no bindings", it would put launches on the default.
+            # A failed or unfinished save leaves an empty file. Reading that as "no bindings" would
+            # put launches on the default account.
             raise Refusal(f"{tilde(path)} is empty. Restore it, or delete it to start afresh.")
     except OSError as error:
         # A link whose target is gone once held bindings, and must not read as "none".
         if isinstance(error, FileNotFoundError) and not os.path.islink(path):
             return b""
         raise Refusal(
-            f"cannot read {tilde(path)}: {error.strerror}. Mend it, or set TURNOUT_OFF=1."
+            f"cannot read {tilde(path)}: {error.strerror}. Fix it, or set TURNOUT_OFF=1."
         ) from None
 
 
@@ -220,6 +245,6 @@ def parse(data: bytes, path: str, home: str, providers: Collection[str]) -> Conf
     except (ValueError, RecursionError) as error:
         problem = str(error).replace("at end of document", f"at line {len(text.splitlines())}")
         raise Refusal(
-            f"{tilde(path)} is not valid TOML: {problem}. Mend that line, or set TURNOUT_OFF=1."
+            f"{tilde(path)} is not valid TOML: {problem}. Fix that line, or set TURNOUT_OFF=1."
         ) from None
     return Reader(path, text, home, providers).config(document)

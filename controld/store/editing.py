@@ -13,13 +13,14 @@ from controld.store.places import Places
 from controld.text import fold, tilde
 from shim import Refusal
 
-NEW = f"""\
+NEW_FILE = f"""\
 # turnout's accounts, defaults, bindings and pools. A change is in force at the next launch.
 version = {config.VERSION}
 """
 
 
 def spelling(table: Any, key: str) -> str:
+    """The key in the letter case that the user wrote it in."""
     return next((str(written) for written in table if fold(written) == fold(key)), key)
 
 
@@ -31,7 +32,8 @@ def inline(values: dict[str, Any]) -> Any:
 
 class Editor:
     def __init__(self, text: str, home: str) -> None:
-        self.document, self.home = tomlkit.parse(text), home
+        self.document = tomlkit.parse(text)
+        self.home = home
 
     def find(self, *keys: str) -> Any:
         node: Any = self.document
@@ -48,7 +50,9 @@ class Editor:
                 if value is None:
                     return
                 in_line = isinstance(node, tomlkit.items.InlineTable)
-                node[key] = inline({}) if in_line else tomlkit.table(depth < len(keys))
+                # A table that holds only tables gets no header line of its own.
+                holds_tables = depth < len(keys)
+                node[key] = inline({}) if in_line else tomlkit.table(holds_tables)
             node = node[key]
         key = spelling(node, keys[-1])
         if value is None:
@@ -61,14 +65,12 @@ class Editor:
         if account.name != STANDARD and not self.find(*where):
             self.put(*where, "dir", value=tilde(account.dir))
         self.put(*where, "share", value=list(account.share) or None)
-        self.put(
-            *where,
-            "from",
-            value=account.source if account.share and account.source != STANDARD else None,
-        )
+        other_source = account.share and account.source != STANDARD
+        self.put(*where, "from", value=account.source if other_source else None)
         self.removed(account, False)
 
     def removed(self, account: Account, removed: bool) -> None:
+        """Lists or unlists the account's dir among those that discovery leaves alone."""
         own = account.dir, account.real
         listed = [
             item for item in self.find("removed") if config.expand(item, self.home) not in own
@@ -78,14 +80,11 @@ class Editor:
         self.put("removed", value=listed or None)
 
     def default(self, provider: str, name: str | None, strict: bool = False) -> None:
-        self.put(
-            "defaults",
-            provider,
-            value=inline({"account": name, "strict": True}) if strict else name,
-        )
+        value = inline({"account": name, "strict": True}) if strict else name
+        self.put("defaults", provider, value=value)
 
     def binding(self, path: str, binding: Binding | None) -> None:
-        """Paths differ by letter case, unlike every other key."""
+        """Sets or removes a binding. Not done with `put`, because letter case matters in a path."""
         if spelling(self.document, "bindings") not in self.document:
             self.document["bindings"] = tomlkit.table()
         table = self.find("bindings")
@@ -117,8 +116,9 @@ class Editor:
         def is_old(value: object) -> bool:
             return isinstance(value, str) and fold(value.strip()) == old
 
-        def carry(table: Any, key: str) -> None:
-            if is_old(table.get(key := spelling(table, key))):
+        def rename_in(table: Any, key: str) -> None:
+            key = spelling(table, key)
+            if is_old(table.get(key)):
                 table[key] = new
 
         self.account(account)
@@ -127,12 +127,13 @@ class Editor:
         del accounts[spelling(accounts, account.name)]
         accounts[new] = entry
         for other in accounts.values():
-            carry(other, "from")
-        carry(self.find("defaults"), provider)
-        if isinstance(default := self.find("defaults", provider), dict):
-            carry(default, "account")
+            rename_in(other, "from")
+        rename_in(self.find("defaults"), provider)
+        default = self.find("defaults", provider)
+        if isinstance(default, dict):
+            rename_in(default, "account")
         for binding in self.find("bindings").values():
-            carry(binding, provider)
+            rename_in(binding, provider)
         for pool in self.find("pools").values():
             members = pool.get(spelling(pool, provider), [])
             for index, member in enumerate(members):
@@ -147,9 +148,10 @@ def edit(places: Places, providers: Collection[str]) -> Iterator[Editor]:
     with files.locked(f"{places['state']}/config.lock", 30):
         before = config.load(path)
         config.parse(before, path, home, providers)
-        editor = Editor(before.decode("utf-8-sig").replace("\r\n", "\n") or NEW, home)
+        editor = Editor(before.decode("utf-8-sig").replace("\r\n", "\n") or NEW_FILE, home)
         yield editor
-        text = tomlkit.dumps(editor.document).replace("\n", "\r\n" if b"\r\n" in before else "\n")
+        line_end = "\r\n" if b"\r\n" in before else "\n"
+        text = tomlkit.dumps(editor.document).replace("\n", line_end)
         try:
             after = text.encode("utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8")
         except UnicodeEncodeError:

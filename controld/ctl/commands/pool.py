@@ -1,4 +1,5 @@
-"""A pool is a set of your own accounts between which work may move. Nothing moves by itself outside one.
+"""A pool is a set of your own accounts between which work may move.
+Nothing moves by itself outside one.
 
   ctl pool                         list the pools
   ctl pool personal main spare     set a pool's members, in order
@@ -7,7 +8,7 @@
 Modes:
   manual  nothing moves by itself, and a session can be switched in place
   offer   a launch falls back, and a session at a limit is offered a switch (the default)
-  auto    besides, a session or a headless run at a limit goes on under the next account"""
+  auto    as offer, and a session or a headless run at a limit goes on under the next account"""
 
 import argparse
 from typing import get_args
@@ -24,7 +25,8 @@ from shim import Refusal
 
 
 def percent(text: str) -> float:
-    if not 1 <= (value := float(text.removesuffix("%"))) <= 100:
+    value = float(text.removesuffix("%"))
+    if not 1 <= value <= 100:
         raise argparse.ArgumentTypeError("must be from 1 to 100")
     return value
 
@@ -44,7 +46,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def existing(registry: Registry, name: str) -> Pool:
-    if pool := registry.config.pools.get(fold(name)):
+    pool = registry.config.pools.get(fold(name))
+    if pool:
         return pool
     raise Refusal(f'no pool "{name}". Make it with: ctl pool {quote(name)} NAME NAME...')
 
@@ -70,7 +73,7 @@ def dissolve(args: argparse.Namespace) -> None:
     output.report(args, {"pools": []}, screen.paint(f"Pool {pool.name} is dissolved."))
 
 
-def told(row: Reply) -> str:
+def describe(row: Reply) -> str:
     members = [f"  {provider}: {', '.join(names)}" for provider, names in row["members"].items()]
     return "\n".join(
         [screen.paint(row["name"], bold=True), *map(screen.paint, members + row["notes"])]
@@ -85,7 +88,7 @@ def report(args: argparse.Namespace) -> None:
         for pool in shown
     ]
     text = (
-        "\n\n".join(map(told, rows))
+        "\n\n".join(map(describe, rows))
         or "There is no pool, so nothing moves by itself. See: ctl pool --help"
     )
     output.report(args, {"pools": rows}, text)
@@ -93,8 +96,10 @@ def report(args: argparse.Namespace) -> None:
 
 def run(args: argparse.Namespace) -> None:
     changing = bool(args.names or args.mode or args.threshold)
-    if ((changing or args.delete) and not args.pool) or (changing and args.delete):
-        args.parser.error("name the POOL, and either change it or --delete it")
+    if (changing or args.delete) and not args.pool:
+        args.parser.error("name the POOL")
+    if changing and args.delete:
+        args.parser.error("either change the pool or --delete it")
     if args.delete:
         dissolve(args)
         return

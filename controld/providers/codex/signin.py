@@ -1,20 +1,25 @@
-"""`codex login`, with a way to finish it from a browser on another machine. Nothing here is logged or shown again."""
+"""`codex login`, with a way to finish it from a browser on another machine.
+
+The pasted address holds a one-time code, so it is never logged or shown again.
+"""
 
 import os
 import re
 import select
 import subprocess
 import sys
-from urllib.parse import parse_qs, urljoin, urlsplit
+from urllib.parse import parse_qs, unquote_plus, urljoin, urlsplit
 
 from controld.providers.interface import Env
 from shim import Refusal, say
 
 PORT = 1455
 SERVERS = (f"localhost:{PORT}", f"127.0.0.1:{PORT}")
+STDIN = 0
+STATE_IN_LINK = re.compile(rb"[?&]state=([^&\s]+)[&\s]")
 HINT = (
-    f"if the browser is on another machine, it ends on a page at localhost:{PORT} that fails to load. "
-    "Paste that page's address here."
+    f"if the browser is on another machine, it ends on a page at localhost:{PORT} that fails to "
+    "load. Paste that page's address here."
 )
 
 
@@ -24,11 +29,14 @@ def on_login_server(address: str) -> str | None:
         url = urlsplit(address)
     except ValueError:
         return None
-    fits = url.scheme == "http" and url.netloc in SERVERS and re.fullmatch(r"[!-~]+", address)
-    return f"{url.path}?{url.query}" if fits else None
+    plain_ascii = re.fullmatch(r"[!-~]+", address)
+    if url.scheme == "http" and url.netloc in SERVERS and plain_ascii:
+        return f"{url.path}?{url.query}"
+    return None
 
 
 def callback(pasted: str, state: str) -> str:
+    """The path and query of a pasted address, if it belongs to the sign-in with this `state`."""
     pasted = pasted.strip().strip("\"'")
     target = on_login_server(pasted if "://" in pasted[:10] else f"http://{pasted}")
     if not target or urlsplit(target).path != "/auth/callback":
@@ -41,7 +49,7 @@ def callback(pasted: str, state: str) -> str:
 
 
 def deliver(target: str | None) -> None:
-    """The request that the browser could not make, and the one redirect that tells Codex to finish."""
+    """Makes the request that the browser could not, and follows the redirect that ends it."""
     import http.client
 
     for _ in range(2):
@@ -67,22 +75,34 @@ def run(command: list[str], env: Env, device: bool) -> int:
         [*command, "login"], env=env, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE
     ) as login:
         assert login.stderr
-        said, state, sources = b"", None, [login.stderr.fileno()]
-        while True:
-            if 0 in select.select(sources, [], [])[0]:
-                if not (pasted := sys.stdin.readline()):
-                    sources.remove(0)
-                elif pasted.strip() and state:
-                    try:
-                        deliver(callback(pasted, state))
-                    except Refusal as refusal:
-                        say(str(refusal))
-            elif data := os.read(sources[0], 1 << 16):
-                os.write(2, data)
-                said += data
-                if not state and (found := re.search(rb"[?&]state=([^&\s]+)[&\s]", said)):
-                    state = parse_qs(f"state={found[1].decode()}")["state"][0]
-                    sources.append(0)
-                    say(HINT)
-            else:
-                return login.wait()
+        relay(login.stderr.fileno())
+        return login.wait()
+
+
+def relay(messages: int) -> None:
+    """Shows Codex's messages until they end. Once its link is shown, takes pasted addresses too."""
+    shown = b""
+    state = None
+    sources = [messages]
+    while True:
+        readable, _, _ = select.select(sources, [], [])
+        if STDIN in readable:
+            pasted = sys.stdin.readline()
+            if not pasted:
+                sources.remove(STDIN)
+            elif pasted.strip() and state:
+                try:
+                    deliver(callback(pasted, state))
+                except Refusal as refusal:
+                    say(str(refusal))
+            continue
+        data = os.read(messages, 1 << 16)
+        if not data:
+            return
+        os.write(2, data)
+        shown += data
+        link = None if state else STATE_IN_LINK.search(shown)
+        if link:
+            state = unquote_plus(link[1].decode())
+            sources.append(STDIN)
+            say(HINT)

@@ -2,7 +2,7 @@
 
 from shim import Refusal, client, search
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Importing typing would slow the launch.
 if TYPE_CHECKING:
     from shim.client import Message, Places
 
@@ -18,11 +18,9 @@ def recorded_path(places: "Places") -> str:
 
 
 def plan(places: "Places", request: "Message") -> "Message":
-    name, path, recorded = (
-        request["provider"],
-        request["env"].get("PATH", search.DEFAULT_PATH),
-        recorded_path(places),
-    )
+    name = request["provider"]
+    path = request["env"].get("PATH", search.DEFAULT_PATH)
+    recorded = recorded_path(places)
     tried = [entry for entry in request["env"].get(TRIED, "").split(":") if entry]
     binary = request["binary"] or search.find(name, [path, recorded], request["cwd"], tried)
     program, argv = search.command(name, binary, path, recorded)
@@ -30,7 +28,8 @@ def plan(places: "Places", request: "Message") -> "Message":
         alone = search.find(name, [path, recorded], request["cwd"], [*tried, binary]) == binary
     except Refusal:
         alone = True
-    # A lone binary is the real CLI, whose environment stays as it is. Anything else may be a shim that calls us back.
+    # The only binary of this name must be the real CLI, so its environment stays as it is.
+    # Anything else may be another tool's shim that calls ours again.
     plain = alone and not search.head(binary).startswith(b"#!")
     return {
         "program": program,

@@ -11,6 +11,7 @@ ROUNDS = 6  # How often one launch may come back from a program before that coun
 
 
 def head(path: str) -> bytes:
+    """The start of a file, or nothing if it cannot be read."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except OSError:
@@ -33,7 +34,8 @@ def find(
 ) -> str:
     """The first program of this name that is no turnout shim.
 
-    `tried` are those that handed this launch back to us, as another tool's shim does. They go to the back of the queue.
+    `tried` are the programs that handed this launch back to us, as another tool's shim does. They
+    are considered last.
     """
     tried, unusable, returned = tried or [], None, []
     for directory in dict.fromkeys(entry for path in paths for entry in path.split(":")):
@@ -70,7 +72,10 @@ def find(
 
 
 def command(name: str, binary: str, own_path: str, recorded_path: str) -> tuple[str, list[str]]:
-    """The program to execute and its first arguments. Under cron, `#!/usr/bin/env node` finds no node by itself."""
+    """The program to execute, and its first arguments.
+
+    Under cron, `#!/usr/bin/env node` finds no node, so that is looked up on the recorded PATH.
+    """
     match os.fsdecode(head(binary).partition(b"\n")[0]).split():
         case ["#!/usr/bin/env", interpreter] if not any(
             is_file(f"{d}/{interpreter}") for d in own_path.split(":")

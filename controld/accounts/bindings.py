@@ -11,18 +11,18 @@ from controld.store import files
 from controld.text import fold, tilde
 from shim import Refusal
 
-FEW = 8  # Up to this many links are followed at every launch, and more once a second.
+# Up to this many bindings through links are resolved at every launch. More are, once a second.
+FEW_LINKS = 8
 
 
 def repository_of(folder: str) -> str | None:
-    """The main working tree, or the bare repository, if this folder is the top of a linked git worktree."""
+    """If this folder is the top of a linked git worktree, its main working tree or bare repo."""
     marker = f"{folder}/.git"
     if not os.path.isfile(marker):
         return None
     try:
-        own = os.path.join(
-            folder, os.fsdecode(files.read(marker) or b"").removeprefix("gitdir:").strip()
-        )
+        pointer = os.fsdecode(files.read(marker) or b"").removeprefix("gitdir:").strip()
+        own = os.path.join(folder, pointer)
         common = files.read(f"{own}/commondir")  # A submodule has none.
     except (OSError, ValueError):
         return None
@@ -34,9 +34,8 @@ def repository_of(folder: str) -> str | None:
 class Bindings:
     def __init__(self, written: dict[str, Binding]) -> None:
         self.written = written
-        self.unsettled: list[
-            str
-        ] = []  # Those that are missing or lead through a link, and so may lead elsewhere soon.
+        # The paths that are missing or go through a link, and so may soon lead elsewhere.
+        self.unsettled: list[str] = []
         real_parents = {
             parent: os.path.realpath(parent) == parent
             for parent in set(map(os.path.dirname, written))
@@ -49,24 +48,27 @@ class Bindings:
             ):
                 self.unsettled.append(path)
         self.folded = {fold(path): path for path in written}
-        self.linked: dict[str, str] = {}
+        self.linked: dict[str, str] = {}  # The unsettled paths, by where they lead now.
         self.resolved_at = float("-inf")
 
     def spelling(self, folder: str) -> str | None:
         """How the config spells this real directory, if it binds it."""
-        if path := folder if folder in self.written else self.linked.get(folder):
-            return path
-        if not (path := self.folded.get(fold(folder))):
+        if folder in self.written:
+            return folder
+        if folder in self.linked:
+            return self.linked[folder]
+        path = self.folded.get(fold(folder))
+        if not path:
             return None
         if not os.path.exists(path):
             raise Refusal(
-                f"the binding of {tilde(path)} differs from {tilde(folder)} only in letter case or accents. "
-                "Correct it in config.toml."
+                f"the binding of {tilde(path)} differs from {tilde(folder)} "
+                "only in letter case or accents. Correct it in config.toml."
             )
         return path if os.path.samefile(path, folder) else None
 
     def folders(self, cwd: str) -> Iterator[str]:
-        """Nearest first. From the top of a worktree, the way leads through its repository."""
+        """The folders whose bindings apply, nearest first. A worktree's include its repository."""
         for folder in system.ancestors(cwd):
             yield folder
             if repository := repository_of(folder):
@@ -75,15 +77,15 @@ class Bindings:
                 )
 
     def resolve_links(self) -> None:
-        if self.unsettled and (
-            len(self.unsettled) <= FEW or time.monotonic() - self.resolved_at > 1
-        ):
+        due = len(self.unsettled) <= FEW_LINKS or time.monotonic() - self.resolved_at > 1
+        if self.unsettled and due:
             self.linked = {
                 os.path.realpath(path): path for path in self.unsettled if os.access(path, os.F_OK)
             }
             self.resolved_at = time.monotonic()
 
     def spelt(self, real: str) -> str | None:
+        """Like `spelling`, but exact in letter case, for the commands that edit a binding."""
         self.resolve_links()
         return real if real in self.written else self.linked.get(real)
 

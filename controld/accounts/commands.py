@@ -27,14 +27,14 @@ def user_name(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def official_cli(registry: Registry, account: Account, base: Mapping[str, str]) -> Command:
-    """The CLI on this account's login, whatever keys `base` holds."""
+    """How to run the CLI on this account's login, whatever keys the environment `base` holds."""
     provider, recorded = PROVIDERS[account.provider], registry.install.value.path
-    if hazard := provider.profile.hazard(account):
+    hazard = provider.profile.hazard(account)
+    if hazard:
         raise Refusal(hazard)
     path = base.get("PATH", search.DEFAULT_PATH)
-    program, argv = search.command(
-        provider.name, search.find(provider.name, [path, recorded]), path, recorded
-    )
+    binary = search.find(provider.name, [path, recorded])
+    program, argv = search.command(provider.name, binary, path, recorded)
     dropped = (*provider.overriding, provider.variable)
     env = {
         key: value
@@ -51,12 +51,19 @@ def official_cli(registry: Registry, account: Account, base: Mapping[str, str]) 
 def output(
     cli: Command, args: list[str], timeout: float = 10, pass_fds: tuple[int, ...] = ()
 ) -> str:
+    """What the CLI prints for these arguments."""
     argv = [*cli.argv, *args]
     try:
         return subprocess.check_output(
-            argv, env=cli.env, cwd="/", stdin=subprocess.DEVNULL, stderr=subprocess.DEVNULL, timeout=timeout,
-            pass_fds=pass_fds, errors="replace",
-        )  # fmt: skip
+            argv,
+            env=cli.env,
+            cwd="/",
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            timeout=timeout,
+            pass_fds=pass_fds,
+            errors="replace",
+        )
     except OSError as error:
         cause = error.strerror
     except subprocess.CalledProcessError:

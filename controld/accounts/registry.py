@@ -1,4 +1,4 @@
-"""The list of accounts, kept current at the cost of one read and a few stats for each question."""
+"""The list of accounts. Keeping it current costs one read and a few stats for each request."""
 
 import itertools
 import os
@@ -29,17 +29,17 @@ class Registry:
         self.by_key: dict[str, Account] = {}
         self.pools: dict[str, Pool] = {}  # By account key.
         self.unlisted: list[Account] = []  # Dirs that become accounts once someone signs in there.
-        self.mentioned: set[tuple[str, str]] = set()
+        self.mentioned: set[tuple[str, str]] = set()  # Providers and names in the config.
         self.text: bytes | None = None
         self.home_stamp: system.Stamp | None = None
-        self.entries: dict[
-            str, list[str]
-        ] = {}  # By provider, the names in the home that may be its dirs.
+        # By provider, the names in the home that may be its config dirs.
+        self.entries: dict[str, list[str]] = {}
         self.outdated = True
 
     def refresh(self) -> "Registry":
         # The whole text is compared, because two edits can share a size and a time.
-        if (text := config.load(self.places["config"])) != self.text:
+        text = config.load(self.places["config"])
+        if text != self.text:
             self.config = config.parse(text, self.places["config"], self.home, PROVIDERS)
             self.text, self.bindings, self.outdated = text, Bindings(self.config.bindings), True
             self.mentioned = {(provider, fold(name)) for provider, name, _ in self.config.uses()}
@@ -47,7 +47,8 @@ class Registry:
                 self.mentioned.update((provider, fold(name)) for name in listed)
         self.outdated |= self.install.refresh()
         self.outdated |= self.records.refresh()
-        if (stamp := system.stamp(self.home)) != self.home_stamp:
+        stamp = system.stamp(self.home)
+        if stamp != self.home_stamp:
             found = disk.names_in(self.home)
             entries = {
                 name: discovery.in_home(provider, found) for name, provider in PROVIDERS.items()
@@ -62,7 +63,11 @@ class Registry:
         return self.records.value.dirs.get(account.key) or AccountRecord()
 
     def at(self, provider: Provider, name: str, directory: str) -> Account:
-        """The account in this dir. It keeps the bytes that it was first used with: a keychain entry follows them."""
+        """The account in this dir.
+
+        Its variable keeps the spelling that it was first used with, because on macOS the name of
+        its keychain entry is derived from those bytes.
+        """
         account = Account(provider.name, name, directory, os.path.realpath(directory), directory)
         if directory == provider.standard_in(self.home):
             return replace(account, value=None)
@@ -101,14 +106,15 @@ class Registry:
         for key, seen in self.records.value.dirs.items():
             if key.startswith(f"{provider.name}:") and seen.launched and seen.value:
                 dirs.append(seen.value)
-        known = {account.real for account in listed} | set(
-            map(os.path.realpath, self.config.removed)
-        )
-        spelt, found = {account.dir for account in listed}, list[Account]()
+        known = {account.real for account in listed}
+        known.update(map(os.path.realpath, self.config.removed))
+        listed_dirs = {account.dir for account in listed}
+        found: list[Account] = []
         for directory in map(os.path.normpath, dirs):
-            if directory in spelt or not discovery.is_own(provider, directory, self.home):
+            if directory in listed_dirs or not discovery.is_own(provider, directory, self.home):
                 continue
-            if (account := self.at(provider, "", directory)).real not in known:
+            account = self.at(provider, "", directory)
+            if account.real not in known:
                 known.add(account.real)
                 seen = self.record_of(account)
                 group = found if seen.name or provider.profile.signed_in(account) else self.unlisted
@@ -118,7 +124,7 @@ class Registry:
     def with_names(
         self, provider: Provider, found: list[Account], listed: list[Account]
     ) -> Iterator[Account]:
-        """One that had a name keeps it, unless the config has taken that since."""
+        """Names the discovered accounts. Each keeps its name, unless the config has taken it."""
         taken = {fold(account.name) for account in listed} | self.config.pools.keys()
         for account in sorted(found, key=lambda each: not self.record_of(each).name):
             name = self.record_of(account).name
@@ -150,7 +156,7 @@ class Registry:
         self.outdated = False
 
     def remember(self, everyone: list[Account]) -> None:
-        """Gives each new account its name and its colour for life. Namesakes get the same colour."""
+        """Records each account's name and colour. Accounts of the same name share a colour."""
         with self.records.change(needed=False) as memory:
             taken_colours = {
                 fold(seen.name): seen.colour for seen in memory.dirs.values() if seen.name
@@ -172,7 +178,7 @@ class Registry:
         if known or not discovery.is_own(provider, value, self.home):
             return
         with self.records.change(needed=False) as memory:
-            # Throwaway dirs, in which nobody ever signed in, would pile up.
+            # Forget deleted dirs in which nobody ever signed in, or they would pile up.
             memory.dirs = {
                 key: s for key, s in memory.dirs.items() if s.name or os.path.isdir(s.value or "/")
             }
@@ -181,11 +187,14 @@ class Registry:
         self.rebuild()
 
     def adopted(self, account: Account) -> bool:
-        """Whether the user has shown that this dir is in use. Any other may be a backup, which must not be probed."""
+        """Whether the user has shown that this dir is in use.
+
+        Any other dir may be a backup, and probing that could sign the original out.
+        """
         return account.adopted or self.referenced(account)
 
     def referenced(self, account: Account) -> bool:
-        """Whether config.toml speaks of it."""
+        """Whether config.toml mentions it."""
         return account.name == STANDARD or (account.provider, fold(account.name)) in self.mentioned
 
     def all(self) -> list[Account]:
@@ -221,7 +230,8 @@ class Registry:
         meant, name = names.split(text, PROVIDERS)
         if meant not in (None, provider):
             raise Refusal(
-                f"{text} is no {PROVIDERS[provider].label} account, and work cannot change providers."
+                f"{text} is no {PROVIDERS[provider].label} account, "
+                "and work cannot change providers."
             )
         return self.resolve(f"{provider}:{name}")[0]
 

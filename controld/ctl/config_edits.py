@@ -3,18 +3,14 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from controld import system
 from controld.accounts.registry import Registry
 from controld.ctl import connection
 from controld.model import Account
 from controld.providers import PROVIDERS
-from controld.store import config
+from controld.store import config, editing
 from shim import Refusal
-
-if TYPE_CHECKING:
-    from controld.store.editing import Editor
 
 
 def registry() -> Registry:
@@ -22,10 +18,8 @@ def registry() -> Registry:
 
 
 @contextlib.contextmanager
-def editing_config() -> Iterator[tuple[Registry, "Editor"]]:
-    """The registry is read under the editor's lock, so that two commands at once see each other's work."""
-    from controld.store import editing  # Only those that write pay for tomlkit.
-
+def editing_config() -> Iterator[tuple[Registry, editing.Editor]]:
+    """Reads the registry under the editor's lock, so two commands see each other's changes."""
     with editing.edit(connection.places(), PROVIDERS) as editor:
         yield registry(), editor
 
@@ -52,5 +46,5 @@ def running_on(account: Account) -> list[str]:
 
 def tmux_alive(session: str) -> bool:
     """`session` is a value of $TMUX: the server's socket, its pid and the session's number."""
-    pid = session.rsplit(",", 2)[1:2]
-    return bool(pid) and pid[0].isdecimal() and system.exists(int(pid[0]))
+    fields = session.rsplit(",", 2)
+    return len(fields) > 1 and fields[1].isdecimal() and system.exists(int(fields[1]))

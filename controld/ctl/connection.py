@@ -7,7 +7,7 @@ from controld.ctl import output
 from controld.store import places as store
 from shim import Refusal, client
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Importing typing would slow every report.
 if TYPE_CHECKING:
     from argparse import Namespace
     from typing import NoReturn
@@ -30,9 +30,9 @@ def ask(op: str, **fields: object) -> "Message":
 
 
 def drawn(op: str, **fields: object) -> str:
-    return str(
-        ask(op, columns=output.screen.columns, colour=output.screen.coloured, **fields)["text"]
-    )
+    """A report as the daemon draws it for this screen."""
+    reply = ask(op, columns=output.screen.columns, colour=output.screen.coloured, **fields)
+    return str(reply["text"])
 
 
 def report(args: "Namespace", op: str, **fields: object) -> None:
@@ -43,7 +43,7 @@ def report(args: "Namespace", op: str, **fields: object) -> None:
 
 
 def ask_running(op: str) -> "Message | None":
-    """Starts no daemon, and stands in for none."""
+    """Asks a daemon that is already running. None where there is none."""
     try:
         return next(client.replies(places(), client.request(op, {}), start=False))
     except (OSError, ValueError):
@@ -61,7 +61,7 @@ def launch(
             os.chdir(cwd)
         except OSError as error:
             raise Refusal(
-                f"cannot enter {cwd}, where the session ran: {error.strerror}. Make it again."
+                f"cannot enter {cwd}, where the session ran: {error.strerror}. Create it again."
             ) from None
         os.environ["PWD"] = cwd
     if account:

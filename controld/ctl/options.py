@@ -1,6 +1,6 @@
 """The arguments that several commands take."""
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Importing typing would slow every report.
 if TYPE_CHECKING:
     from argparse import ArgumentParser
     from typing import Any

@@ -5,7 +5,7 @@ import os
 from controld.views.screen import Screen
 from shim import PROTOCOL, client, printable
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Importing typing would slow every report.
 if TYPE_CHECKING:
     from argparse import Namespace
 
@@ -17,12 +17,15 @@ def columns() -> int:
         return os.get_terminal_size(1).columns or 80
     except OSError:
         given = os.environ.get("COLUMNS", "")
-        return int(given) if given.isdecimal() and len(given) < 6 and int(given) else 80
+    plausible = given.isdecimal() and len(given) < 6 and int(given) > 0
+    return int(given) if plausible else 80
 
 
-screen = Screen(
-    columns(), not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb" and os.isatty(1)
-)
+def wants_colour() -> bool:
+    return os.isatty(1) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+screen = Screen(columns(), wants_colour())
 
 
 def line(text: str) -> None:
@@ -46,14 +49,15 @@ def interactive() -> bool:
 
 def confirm(question: str, default: bool) -> bool:
     """With no terminal nothing is asked, and the answer is no."""
+    choices = "Y/n" if default else "y/N"
     while interactive():
         try:
-            answer = (
-                input(f"{printable(question)} [{'Y/n' if default else 'y/N'}] ").strip().lower()
-            )
+            answer = input(f"{printable(question)} [{choices}] ").strip().lower()
         except EOFError:
             print()
             break
-        if answer in ("", "y", "yes", "n", "no"):
-            return answer[0] == "y" if answer else default
+        if not answer:
+            return default
+        if answer in ("y", "yes", "n", "no"):
+            return answer.startswith("y")
     return False

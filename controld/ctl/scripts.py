@@ -1,4 +1,4 @@
-"""The executable files that `ctl enable` writes: the shims, an editor's launcher, and the hook."""
+"""The executable files that `ctl enable` writes: shims, an editor's launcher and the hook."""
 
 import os
 import re
@@ -12,7 +12,8 @@ from controld.store import places as store
 from controld.store.places import Places
 from shim import Refusal, search
 
-# Compiled at every launch, so it holds only what cannot be in the package: where that is, and what to say without it.
+# Python compiles this at every launch, so it holds only what cannot be in the package: where the
+# package is, and what to say when it is gone.
 TEMPLATE = """\
 {shebang}
 {mark} `ctl enable` wrote it, and `ctl disable` removes it.
@@ -29,7 +30,7 @@ LONGEST_SHEBANG = 255
 
 
 def shebang() -> str:
-    """The interpreter under the virtual environment, which is still there to explain when turnout is uninstalled."""
+    """Names the Python beneath the virtual environment, since that survives an uninstall."""
     python = getattr(sys, "_base_executable", sys.executable)
     # `sh` as a go-between would change the environment.
     line = (
@@ -51,7 +52,8 @@ def write(places: Places, path: str, module: str, *arguments: object) -> None:
         mark=search.MARK.decode(),
         package=os.path.dirname(os.path.dirname(os.path.abspath(shim.__file__))),
         module=module,
-        orphaned=f"turnout: uninstalled or moved. Run `ctl enable`, or to get {arguments[0]} back: {remedy}\n",
+        orphaned="turnout: uninstalled or moved. "
+        f"Run `ctl enable`, or to get {arguments[0]} back: {remedy}\n",
         arguments=", ".join(map(ascii, (places, *arguments))),
     )
     files.write(path, os.fsencode(text), 0o755)
@@ -73,7 +75,8 @@ def install(places: Places, provider: Provider) -> None:
     if provider.editor_setting:
         write(places, launcher_of(places, provider), "launch", provider.name, True)
     if provider.hooks:
-        write(places, hook := hook_of(places, provider), "hook", provider.name)
+        hook = hook_of(places, provider)
+        write(places, hook, "hook", provider.name)
         for name, text in provider.hooks.plugin(shlex.quote(hook)).items():
             files.write(f"{store.plugin(places, provider.name)}/{name}", text.encode())
     write(places, shim_of(places, provider), "launch", provider.name)

@@ -36,6 +36,7 @@ class Service(NamedTuple):
 
 
 def unit_word(word: str) -> str:
+    """One argument of a systemd command line, quoted so that nothing in it is expanded."""
     for special, escaped in ("\\", "\\\\"), ('"', '\\"'), ("\n", "\\n"), ("%", "%%"), ("$", "$$"):
         word = word.replace(special, escaped)
     return f'"{word}"'
@@ -66,10 +67,11 @@ def launchd_agent(command: list[str], home: str) -> Service:
         "ProgramArguments": command,
         "RunAtLoad": True,
         "AbandonProcessGroup": True,
+        "KeepAlive": {"SuccessfulExit": False},
     }
-    content = plistlib.dumps(agent | {"KeepAlive": {"SuccessfulExit": False}})
     start = [["launchctl", "bootstrap", domain, path]]
-    return Service(path, content, start, ["launchctl", "bootout", f"{domain}/{AGENT}"])
+    stop = ["launchctl", "bootout", f"{domain}/{AGENT}"]
+    return Service(path, plistlib.dumps(agent), start, stop)
 
 
 def definition(places: Places, platform: str) -> Service:

@@ -14,7 +14,7 @@ from controld.store.records import Addition
 SHELLS = ("bash", "zsh", "fish")
 BEGIN, END = b"# >>> turnout >>>\n", b"# <<< turnout <<<\n"
 BLOCK = re.compile(rb"^# >>> turnout >>>\r?\n.*?^# <<< turnout <<<\r?\n?", re.DOTALL | re.MULTILINE)
-# Moved to the front, not added if missing: path_helper and the user's own lines put other dirs before it.
+# The dir is moved to the front, since path_helper and the user's lines put other dirs before it.
 POSIX = """\
 turnout_dir={dir}
 turnout_path=":${{PATH}}:"
@@ -70,7 +70,7 @@ def loading(shell: str, data: str) -> bytes:
 
 
 def startup_files(home: str) -> dict[str, str]:
-    """For each installed shell, the files that it reads last: as a login, an interactive and a `-c` shell."""
+    """The files that each installed shell reads last, however it is started."""
     logins = [f"{home}/{name}" for name in (".bash_profile", ".bash_login", ".profile")]
     zsh, xdg = (
         os.environ.get("ZDOTDIR") or home,
@@ -92,7 +92,7 @@ def save(path: str, data: bytes) -> None:
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
     elif os.stat(path).st_nlink == 1:
         files.write(path, data)
-    else:  # A new file would part it from its other hard links.
+    else:  # Replacing the file would break its hard links, so it is written in place.
         with open(path, "r+b") as file:
             file.write(data)
             file.truncate()
@@ -109,7 +109,7 @@ def addition(path: str) -> Addition:
 
 
 def add_block(path: str, block: bytes) -> bool:
-    """At the very end, after whatever an installer has appended since. Whether the file changed."""
+    """Puts the block at the very end of the file. Returns whether the file changed."""
     before = files.read(path) or b""
     rest = BLOCK.sub(b"", before)
     after = rest + (b"\n" if rest and not rest.endswith(b"\n") else b"") + block

@@ -23,7 +23,7 @@ def ask_cli(registry: Registry, account: Account) -> bool | None:
 
 @contextmanager
 def in_progress(registry: Registry, account: Account) -> Iterator[None]:
-    """Meanwhile the account is neither probed nor fallen back to. The mark ends with this process."""
+    """Keeps probes and fallbacks off the account, until the block or this process ends."""
     with registry.records.change() as memory:
         memory.of(account).signing_in = os.getpid(), system.birth(os.getpid())
     try:
@@ -37,13 +37,10 @@ def in_progress(registry: Registry, account: Account) -> Iterator[None]:
 def announce(registry: Registry, account: Account) -> None:
     who = logins.identity(registry, account)
     plan = f" ({who.plan})" if who.plan else ""
-    output.line(
-        f"{config_edits.label(account)} is signed in"
-        + (f" as {logins.describe(who)}{plan}." if who.email else ".")
-    )
-    for twin in logins.twins(logins.identities(registry, registry.of(account.provider))).get(
-        account, ()
-    ):
+    as_whom = f" as {logins.describe(who)}{plan}" if who.email else ""
+    output.line(f"{config_edits.label(account)} is signed in{as_whom}.")
+    identities = logins.identities(registry, registry.of(account.provider))
+    for twin in logins.twins(identities).get(account, ()):
         output.line(f"{twin} holds the same login, so the two have the same limits.")
 
 
@@ -51,7 +48,6 @@ def sign_in(registry: Registry, account: Account, device: bool) -> None:
     provider = PROVIDERS[account.provider]
     cli = commands.official_cli(registry, account, os.environ)
     os.makedirs(account.dir, 0o700, exist_ok=True)
-    unfinished = f"Finish it with: {logins.remedy(account)}, or give it up with: ctl remove {quote(account.full_name)}"
     output.line(f"Signing in to {config_edits.label(account)}.")
     sys.stdout.flush()
     with in_progress(registry, account):
@@ -60,12 +56,16 @@ def sign_in(registry: Registry, account: Account, device: bool) -> None:
         except KeyboardInterrupt:
             status = -1
     if status or ask_cli(registry, account) is False:
-        raise Refusal(f"the sign-in to {account.name} was not finished. {unfinished}")
+        raise Refusal(
+            f"the sign-in to {account.name} was not finished. "
+            f"Finish it with: {logins.remedy(account)}, "
+            f"or give it up with: ctl remove {quote(account.full_name)}"
+        )
     before = registry.record_of(account).login
     logins.accept(registry, account)
     announce(registry, account)
     if before and before.login and before.login != logins.identity(registry, account).login:
-        output.line(f"That is another login than before ({logins.describe(before)}).")
+        output.line(f"This login differs from the previous one ({logins.describe(before)}).")
     offer_first_run(account)
 
 

@@ -48,9 +48,8 @@ class Choice(Struct, frozen=True):
 def lookup(facts: Facts, name: str, why: str) -> Account:
     if account := facts.accounts.get(fold(name)):
         return account
-    raise Refusal(
-        f'no {facts.label} account "{name}" ({why}). Accounts: {names.listing(facts.accounts.values())}.'
-    )
+    known = names.listing(facts.accounts.values())
+    raise Refusal(f'no {facts.label} account "{name}" ({why}). Accounts: {known}.')
 
 
 def by_name(facts: Facts, name: str) -> Choice:
@@ -96,7 +95,7 @@ def candidates(facts: Facts) -> Iterator[Choice]:
 
 
 def strict_rule(facts: Facts, account: Account | None, why: str) -> str | None:
-    """Refuses an account that a strict rule shuts out. Gives the rule that admits it alone, if there is one."""
+    """Refuses an account that a strict rule forbids. Returns the rule that allows it, if any."""
     only = None
     for rule in facts.default, facts.soft_default, facts.binding:
         if not rule or not rule.binding.strict:
@@ -104,12 +103,14 @@ def strict_rule(facts: Facts, account: Account | None, why: str) -> str | None:
         only = f"strictly {rule.why}"
         if not (name := rule.binding.accounts.get(facts.provider)):
             raise Refusal(
-                f"no {facts.label} account is allowed here ({only}). Add one with: ctl bind --strict NAME DIR"
+                f"no {facts.label} account is allowed here ({only}). "
+                "Add one with: ctl bind --strict NAME DIR"
             )
         if account != lookup(facts, name, rule.why):
             refused = account.name if account else "another dir"
             raise Refusal(
-                f"only {name} is allowed here ({only}), not {refused} ({why}). Use {name}, or lift --strict."
+                f"only {name} is allowed here ({only}), not {refused} ({why}). "
+                f"Use {name}, or lift --strict."
             )
     return only
 
@@ -119,8 +120,9 @@ def select(facts: Facts) -> Choice:
     owner = facts.session_account
     if owner and choice.account and choice.account != owner:
         raise Refusal(
-            f"session {facts.session} is on {owner.name}, not {choice.account.name} ({choice.why}). "
-            f"To take it along, run: ctl move {facts.session} {quote(choice.account.name)}"
+            f"session {facts.session} is on {owner.name}, not {choice.account.name} "
+            f"({choice.why}). To take it along, "
+            f"run: ctl move {facts.session} {quote(choice.account.name)}"
         )
     only = strict_rule(facts, choice.account, choice.why)
     return replace(choice, only=only) if only else choice
@@ -132,7 +134,8 @@ def overridden(choice: Choice, override: Override, pooled: bool, bound: bool) ->
     name = choice.account.name if choice.account else None
     if override.elsewhere and (choice.origin == "named" or choice.only):
         raise Refusal(
-            f"{causes} would send this launch past {name} ({choice.only or choice.why}). Run it without that."
+            f"{causes} would send this launch past {name} ({choice.only or choice.why}). "
+            "Run it without that."
         )
     deliberate = choice.origin in ("named", "directory") or (
         choice.origin == "parent" and choice.chosen
@@ -149,10 +152,11 @@ def overridden(choice: Choice, override: Override, pooled: bool, bound: bool) ->
 
 
 def outranked(choice: Choice, name: str, settings: list[str]) -> Choice:
-    """A key in a settings file cannot be dropped as a variable can. The launch keeps its dir, with a warning."""
+    """A key in a settings file cannot be dropped, so the launch keeps its dir, with a warning."""
     causes = ", ".join(settings)
     if choice.origin == "named" or choice.only:
         raise Refusal(
-            f"{causes} would send this launch past {name} ({choice.only or choice.why}). Remove it there."
+            f"{causes} would send this launch past {name} ({choice.only or choice.why}). "
+            "Remove it there."
         )
     return replace(choice, note=f"this launch uses {causes}, and not the login of {name}")

@@ -17,7 +17,7 @@ def read(path: str) -> bytes | None:
 
 
 def write(path: str, data: bytes, mode: int | None = None, durable: bool = True) -> None:
-    """Replaces the file that `path` leads to, so that a link stays a link. An existing file keeps its mode."""
+    """Replaces the file that `path` leads to. A link stays a link, and a file keeps its mode."""
     path = os.path.realpath(path)
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
     if mode is None:
@@ -49,7 +49,7 @@ def set_aside(path: str, label: str) -> str:
 
 @contextlib.contextmanager
 def locked(path: str, patience: float) -> Iterator[int]:
-    """Raises BlockingIOError where another process keeps the lock for longer than `patience` seconds."""
+    """Raises BlockingIOError if another process keeps the lock for over `patience` seconds."""
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:

@@ -1,4 +1,4 @@
-"""Where things are. `ctl enable` fixes the answer in the shims, so that it is the same under cron."""
+"""Where turnout's files are. `ctl enable` writes the answer into the shims, so cron gets it too."""
 
 import os
 import sys
@@ -33,7 +33,7 @@ def enabled_on_path(home: str) -> Places | None:
 def locate() -> Places:
     home = os.path.expanduser("~")
     if not (places := enabled_on_path(home)):
-        import platformdirs
+        import platformdirs  # It would triple the time of a report, which seldom gets here.
 
         dirs = platformdirs.PlatformDirs("turnout")
         config = f"{dirs.user_config_dir}/config.toml"

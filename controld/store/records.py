@@ -1,4 +1,4 @@
-"""The two small records that are turnout's own: what `ctl enable` did, and what was seen of each account."""
+"""turnout's two small records: what `ctl enable` did, and what was seen of each account."""
 
 import contextlib
 import json
@@ -20,19 +20,18 @@ T = TypeVar("T")
 
 
 class Addition(Struct):
-    """What it takes to leave a shell file as it was."""
+    """What `ctl enable` did to a shell file besides adding its block, so that it can be undone."""
 
     created: list[str] = []  # The file, and the directories made for it, innermost first.
-    newline: bool = False
+    newline: bool = False  # The file's last line had no line ending.
 
 
 class Install(Struct):
     version: int = VERSION
     places: Places = {}
     path: str = search.DEFAULT_PATH
-    standard: dict[
-        str, str | None
-    ] = {}  # For each enabled provider, its variable as it was exported then.
+    # For each enabled provider, the value that its variable had at `ctl enable`.
+    standard: dict[str, str | None] = {}
     shell_files: dict[str, Addition] = {}
 
 
@@ -68,7 +67,7 @@ class Record(Generic[T]):
         self.stamp: Stamp | None = None
 
     def refresh(self) -> bool:
-        """Whether it changed."""
+        """Reads the file again if it has changed, and returns whether it had."""
         stamp = system.stamp(self.path)
         if stamp == self.stamp:
             return False
@@ -76,7 +75,8 @@ class Record(Generic[T]):
             data = files.read(self.path)
             if data is not None and json.loads(data)["version"] > VERSION:
                 raise Refusal(
-                    f"{tilde(self.path)} was written by a newer turnout. Upgrade, or set TURNOUT_OFF=1."
+                    f"{tilde(self.path)} was written by a newer turnout. "
+                    "Upgrade, or set TURNOUT_OFF=1."
                 )
             self.value = self.kind() if data is None else protocol.loads(data, self.kind)
         except (OSError, ValueError, KeyError, TypeError):
@@ -88,7 +88,10 @@ class Record(Generic[T]):
 
     @contextlib.contextmanager
     def change(self, needed: bool = True) -> Iterator[T]:
-        """A change that is not `needed` on disk holds for this process alone where it cannot be saved."""
+        """Saves what the block does to the value.
+
+        If that fails and the change is not `needed` on disk, it holds for this process alone.
+        """
         with contextlib.ExitStack() as stack:
             failure: OSError | None = None
             try:

@@ -220,12 +220,17 @@ def test_no_turnout_process_opens_a_credential(world):
         "main"
     ].after_tool = "limit"
     script = """
-        ctl enable; ctl env; ctl list; ctl pool team main work --mode auto; ctl default main; ctl bind main; ctl which
-        ctl add claude new --no-login --share setup,settings,history; ctl add codex new --no-login --share setup,history
-        ctl add codex spare; ctl login spare --accept; ctl login codex:new --device-auth; ctl sync; ctl rename new newer
-        claude -p RUN:true; ctl move last claude:spare; codex exec --skip-git-repo-check RUN:true; ctl move last spare
-        ctl; ctl ps; ctl usage --refresh; ctl top; ctl statusline --install; ctl statusline; ctl sessions; ctl history
-        ctl resume; ctl handoff last; ctl switch; ctl run work true; timeout 1 ctl events; ctl doctor; ctl unbind
+        ctl enable; ctl env; ctl list; ctl pool team main work --mode auto
+        ctl default main; ctl bind main; ctl which
+        ctl add claude new --no-login --share setup,settings,history
+        ctl add codex new --no-login --share setup,history
+        ctl add codex spare; ctl login spare --accept; ctl login codex:new --device-auth
+        ctl sync; ctl rename new newer
+        claude -p RUN:true; ctl move last claude:spare
+        codex exec --skip-git-repo-check RUN:true; ctl move last spare
+        ctl; ctl ps; ctl usage --refresh; ctl top; ctl statusline --install; ctl statusline
+        ctl sessions; ctl history; ctl resume; ctl handoff last; ctl switch
+        ctl run work true; timeout 1 ctl events; ctl doctor; ctl unbind
         ctl run spare claude --settings ~/.claude/.credentials.json -p hello
         ctl completion bash; ctl remove newer; ctl daemon status; ctl disable
     """

@@ -21,7 +21,8 @@ SDKS = {
     "claude": """
 import anyio, claude_agent_sdk as sdk
 async def main():
-    async for message in sdk.query(prompt="hello", options=sdk.ClaudeAgentOptions(cli_path=sys.argv[1])):
+    options = sdk.ClaudeAgentOptions(cli_path=sys.argv[1])
+    async for message in sdk.query(prompt="hello", options=options):
         print(getattr(message, "result", ""))
 anyio.run(main)
 """,

@@ -2,9 +2,11 @@
 
 import os
 import re
+import sys
 
 import pytest
 
+from controld.ctl import parsing
 from tests.rig.world import PROMPT, World
 
 ODD_HOME = 'o\'dd "h$ome" `x` дом'
@@ -124,8 +126,16 @@ def test_completion_offers_names_and_runs_none(fake, shell):
 
 def test_every_command_has_help_and_a_wrong_call_is_status_2(bare):
     commands = re.findall(r"^    (\w+)", bare.ctl("--help"), re.MULTILINE)
-    assert len(commands) == 29
+    assert commands == list(parsing.COMMANDS)
     for command in commands:
         assert bare.ctl(command, "--help").startswith(f"usage: ctl {command}")
     assert 'did you mean "list"' in bare.ctl("lsit", status=2)
     assert bare.ctl("bind", "--nonsense", status=2).startswith("turnout: ")
+
+
+def test_help_and_completion_use_the_name_that_was_called(bare):
+    turnout = f"{os.path.dirname(sys.executable)}/turnout"
+    for call in ["--help"], ["env", "--help"], ["completion", "bash"], ["lsit"]:
+        done = bare.run(turnout, *call)
+        said = done.stdout + done.stderr
+        assert "turnout " in said and not re.search(r"\bctl (env|completion|--help|shows)", said)

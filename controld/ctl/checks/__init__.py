@@ -15,5 +15,5 @@ class Check(Struct, frozen=True):
 
 
 def from_message(status: Status, name: str, message: object) -> Check:
-    """Of a message whose first sentence is the cause, and the rest its remedy."""
+    """Splits a message into its first sentence, the cause, and the rest, the remedy."""
     return Check(status, name, *str(message).split(". ", 1))

@@ -1,4 +1,4 @@
-"""Checks of what lies around turnout: the shell, the CLIs, the daemon, the environment and the crontab."""
+"""Checks of turnout's surroundings: the shell, the CLIs, the daemon, variables and the crontab."""
 
 import contextlib
 import functools
@@ -21,8 +21,10 @@ from shim import Refusal, search
 
 MARK = "\x1e"
 # For each name: what the shell runs, and what it would find on PATH.
-POSIX_QUESTION = r"""printf '\036%s\036%s\036' "$(command -v {0})" "$(unalias {0}; unset -f {0}; command -v {0})";"""
-FISH_QUESTION = r"""printf '\036%s\036%s\036' "$(functions -q {0} && echo {0} || command -v {0})" "$(command -v {0})";"""
+POSIX_QUESTION = r"""printf '\036%s\036%s\036' "$(command -v {0})" \
+    "$(unalias {0}; unset -f {0}; command -v {0})";"""
+FISH_QUESTION = r"""printf '\036%s\036%s\036' \
+    "$(functions -q {0} && echo {0} || command -v {0})" "$(command -v {0})";"""
 
 
 def ask(command: list[str], timeout: float) -> str:
@@ -102,7 +104,8 @@ def version(provider: Provider, registry: Registry) -> Iterator[Check]:
     if number == provider.tested:
         yield Check("ok", provider.name, f"{tilde(cli.argv[-1])} is version {number}, as tested")
     else:
-        remedy = "If something misbehaves, compare with that version. A flag that turnout does not know is passed on."
+        remedy = "If something misbehaves, compare with that version. "
+        remedy += "A flag that turnout does not know is passed on."
         yield Check(
             "warning", provider.name, f"version {number}; {provider.tested} was tested", remedy
         )
@@ -160,7 +163,8 @@ def crontab(registry: Registry) -> Iterator[Check]:
             if not through and (
                 found[1] or shutil.which(found[2], path=path) != f"{directory}/{found[2]}"
             ):
-                remedy = f"Call it as plain {found[2]}, below this line: {shells.crontab_line(directory)}"
+                path_line = shells.crontab_line(directory)
+                remedy = f"Call it as plain {found[2]}, below this line: {path_line}"
                 yield Check(
                     "fault", "crontab", f"line {number} runs {found[2]} past the shim", remedy
                 )

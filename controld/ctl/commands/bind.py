@@ -1,4 +1,6 @@
-"""Bind a directory, all below it and its git worktrees to an account. Without NAME, list the bindings."""
+"""Bind a directory to an account, with everything below it and its git worktrees.
+
+Without NAME, list the bindings."""
 
 import argparse
 import os
@@ -9,6 +11,7 @@ from controld.model import Binding
 from controld.providers import PROVIDERS
 from controld.text import tilde
 from controld.views.screen import place
+from controld.views.tables import table
 from shim import Refusal, printable
 
 
@@ -22,27 +25,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def listing(bindings: dict[str, Binding]) -> str:
-    from controld.views.tables import table
-
+    if not bindings:
+        return "No directory is bound."
     rows = [
         [
             place(path),
             *(printable(binding.accounts.get(name, "")) for name in PROVIDERS),
-            "strict" * binding.strict,
+            "strict" if binding.strict else "",
         ]
         for path, binding in bindings.items()
     ]
-    return (
-        table(screen, ["DIRECTORY", *map(str.upper, PROVIDERS), ""], rows)
-        if rows
-        else "No directory is bound."
-    )
+    return table(screen, ["DIRECTORY", *map(str.upper, PROVIDERS), ""], rows)
 
 
 def outcome(path: str, binding: Binding) -> str:
     other = "refused" if binding.strict else "not bound"
     parts = [f"{name}: {binding.accounts.get(name, other)}" for name in PROVIDERS]
-    return printable(f"{tilde(path)} is bound{' strictly' * binding.strict}. {', '.join(parts)}")
+    bound = "bound strictly" if binding.strict else "bound"
+    return printable(f"{tilde(path)} is {bound}. {', '.join(parts)}")
 
 
 def bind(name: str, directory: str, strict: bool) -> tuple[str, Binding]:
@@ -54,7 +54,7 @@ def bind(name: str, directory: str, strict: bool) -> tuple[str, Binding]:
         path = registry.bindings.spelt(real) or real
         before = registry.config.bindings.get(path, Binding({}))
         names = {account.provider: account.name for account in accounts}
-        # Binding the other provider too leaves a strict binding strict. Binding the same one again sets it anew.
+        # Adding the other provider keeps a binding strict. Replacing all of it does not.
         stays_strict = before.strict and not before.accounts.keys() <= names.keys()
         binding = Binding(before.accounts | names, strict or stays_strict)
         for account in accounts:

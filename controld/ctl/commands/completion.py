@@ -6,11 +6,13 @@ fish  ctl completion fish | source     in config.fish"""
 
 import argparse
 
-from controld.ctl import parsing
+import shtab
+
+from controld.ctl import config_edits, parsing
 from shim import printable
 
-# Not shtab.cmd, which lets the shell expand what a name holds.
-NAMES = "ctl completion --names 2>/dev/null"
+# shtab.cmd is not used, because it would let the shell expand what a name holds.
+NAMES = f"{parsing.program()} completion --names 2>/dev/null"
 COMPLETE_NAME = {"bash": "_turnout_names", "zsh": "_turnout_names", "fish": f"({NAMES})"}
 NAME_FUNCTIONS = {
     "bash": f"""_turnout_names() {{
@@ -26,24 +28,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--names", action="store_true", help=argparse.SUPPRESS)
 
 
+def whole_parser() -> argparse.ArgumentParser:
+    """Every command's parser, with the arguments marked that complete to names or directories."""
+    parser = parsing.top_parser()
+    commands = parser.add_subparsers(prog=parser.prog)
+    for name, summary in parsing.COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        parsing.configure_command(command, name)
+        for action in command._actions:
+            if action.metavar == "NAME":
+                vars(action)["complete"] = COMPLETE_NAME
+            elif action.dest == "dir":
+                vars(action)["complete"] = shtab.DIRECTORY
+    return parser
+
+
 def run(args: argparse.Namespace) -> None:
     if args.names:
-        from controld.ctl import config_edits
-
         accounts = config_edits.registry().all()
         print("\n".join(dict.fromkeys(printable(account.name) for account in accounts)))
         return
     if not args.shell:
         args.parser.error("name the shell")
-    import shtab
-
-    parser = parsing.whole_parser(deep=True)
-    commands = next(
-        action for action in parser._actions if isinstance(action, argparse._SubParsersAction)
-    )
-    for action in (action for command in commands.choices.values() for action in command._actions):
-        if action.metavar == "NAME":
-            action.complete = COMPLETE_NAME
-        elif action.dest == "dir":
-            action.complete = shtab.DIRECTORY
-    print(shtab.complete(parser, args.shell, preamble=NAME_FUNCTIONS.get(args.shell, "")))
+    print(shtab.complete(whole_parser(), args.shell, preamble=NAME_FUNCTIONS.get(args.shell, "")))

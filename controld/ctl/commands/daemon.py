@@ -1,5 +1,6 @@
-"""Start, stop or inspect controld. The shims start it when they need it, so none of this is required.
+"""Start, stop or inspect controld.
 
+The shims start it when they need it, so none of this is required.
 install writes a systemd user unit or a launchd agent, and starts it. uninstall removes that."""
 
 import argparse
@@ -7,16 +8,13 @@ import os
 import signal
 import time
 
-from controld.ctl import connection, options, output
+from controld.ctl import connection, options, output, service
+from controld.protocol import Reply
 from controld.store import places as store
 from controld.views.screen import place
 from shim import Refusal, client, spawn
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from shim.client import Message
-
-STOPPING = 15
+STOP_TIMEOUT = 15  # Seconds.
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.with_json(parser)
 
 
-def status() -> "Message":
+def status() -> Reply:
     places, reply = connection.places(), connection.ask_running("status") or {}
     pid = reply.get("pid") if reply.get("running") else None
     return {
@@ -38,21 +36,19 @@ def status() -> "Message":
     }
 
 
-def render(reply: "Message") -> str:
+def render(reply: Reply) -> str:
     if reply["hung"]:
         state = f"not answering, pid {reply['hung']}. Run: ctl daemon stop"
+    elif reply["running"]:
+        state = f"running, pid {reply['pid']}"
     else:
-        state = (
-            f"running, pid {reply['pid']}"
-            if reply["running"]
-            else "not running. The next launch starts it"
-        )
+        state = "not running. The next launch starts it"
     paths = [f"  {key:7}{place(reply[key])}" for key in ("socket", "shims", "config", "log")]
     return "\n".join([f"controld is {state}", *paths])
 
 
 def stop() -> None:
-    answered, deadline = connection.ask_running("stop"), time.monotonic() + STOPPING
+    answered, deadline = connection.ask_running("stop"), time.monotonic() + STOP_TIMEOUT
     pid = spawn.keeper(connection.places())
     if pid and not answered:
         for number in signal.SIGTERM, signal.SIGCONT:
@@ -72,10 +68,11 @@ def run(args: argparse.Namespace) -> None:
             raise Refusal(
                 f"controld does not start or answer. See `ctl doctor` and {status()['log']}"
             )
-    elif args.action != "status":
-        from controld.ctl import service
-
-        (service.install if args.action == "install" else service.uninstall)()
+    elif args.action == "install":
+        service.install()
+        return
+    elif args.action == "uninstall":
+        service.uninstall()
         return
     reply = status()
     output.report(args, reply, render(reply))

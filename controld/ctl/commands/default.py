@@ -32,7 +32,8 @@ def set_for_tmux(
             key: binding for key, binding in memory.tmux.items() if config_edits.tmux_alive(key)
         }
         names = memory.tmux.pop(session, Binding({})).accounts | names
-        if kept := {provider: name for provider, name in names.items() if name}:
+        kept = {provider: name for provider, name in names.items() if name}
+        if kept:
             memory.tmux[session] = Binding(kept, strict)
 
 
@@ -53,21 +54,22 @@ def change(args: argparse.Namespace, session: str) -> None:
 
 def in_force(registry: Registry, provider: str, session: str) -> Reply:
     rule = registry.records.value.tmux.get(session, Binding({}))
-    if not (own := provider in rule.accounts):
+    from_tmux = provider in rule.accounts
+    if not from_tmux:
         rule = registry.config.defaults.get(provider, Binding({provider: STANDARD}))
     return {
         "provider": provider,
         "account": rule.accounts[provider],
         "strict": rule.strict,
-        "tmux": own,
+        "tmux": from_tmux,
     }
 
 
-def told(row: Reply) -> str:
-    marks = ["strict"] * row["strict"] + ["in this tmux session"] * row["tmux"]
-    return f"{row['provider']}: {screen.paint(row['account'])}" + (
-        f" ({', '.join(marks)})" if marks else ""
-    )
+def render(row: Reply) -> str:
+    labels = {"strict": "strict", "tmux": "in this tmux session"}
+    marks = ", ".join(label for key, label in labels.items() if row[key])
+    text = f"{row['provider']}: {screen.paint(row['account'])}"
+    return f"{text} ({marks})" if marks else text
 
 
 def run(args: argparse.Namespace) -> None:
@@ -80,4 +82,4 @@ def run(args: argparse.Namespace) -> None:
         change(args, session)
     registry = config_edits.registry()
     rows = [in_force(registry, provider, session) for provider in PROVIDERS]
-    output.report(args, {"defaults": rows}, "\n".join(map(told, rows)))
+    output.report(args, {"defaults": rows}, "\n".join(map(render, rows)))

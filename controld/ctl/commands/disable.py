@@ -24,7 +24,8 @@ def run(args: argparse.Namespace) -> None:
     for provider in PROVIDERS.values():
         if args.provider not in (None, provider.name):
             continue
-        # A status line would start the daemon again. While the config is broken it stays, and so does its script.
+        # A status line that is left would start the daemon again. If the config is broken the
+        # accounts are unknown, so the status line has to stay, and so does its script.
         with contextlib.suppress(Refusal):
             if provider.hooks and provider.name in record.value.standard:
                 statuslines.uninstall(config_edits.registry(), provider)

@@ -22,7 +22,7 @@ MARKS = {
 configure = options.with_json
 
 
-def told(check: Check) -> str:
+def render(check: Check) -> str:
     mark, colour = MARKS[check.status]
     text = screen.paint(f"{mark:8}", colour, True) + screen.paint(f"{check.name}: {check.detail}")
     return f"{text}\n{'':8}{screen.dim(check.remedy)}" if check.remedy else text
@@ -35,10 +35,10 @@ def run(args: argparse.Namespace) -> int:
         of_accounts = accounts.everything(registry.refresh())
     except Refusal as refusal:
         of_accounts = [
-            Check("fault", "config", str(refusal), "Every launch is refused until that is mended.")
+            Check("fault", "config", str(refusal), "Every launch is refused until that is fixed.")
         ]
     with ThreadPoolExecutor() as threads:
         around = threads.map(lambda look: list(look(registry)), environment.LOOKS)
         checks = [*itertools.chain.from_iterable(around), *of_accounts]
-    output.report(args, {"checks": msgspec.to_builtins(checks)}, "\n".join(map(told, checks)))
+    output.report(args, {"checks": msgspec.to_builtins(checks)}, "\n".join(map(render, checks)))
     return int(any(check.status == "fault" for check in checks))

@@ -1,4 +1,6 @@
-"""Install the shims, and put them first on PATH in bash, zsh and fish. `ctl disable` undoes it."""
+"""Install the shims, and put them first on PATH in bash, zsh and fish.
+
+`ctl disable` undoes it."""
 
 import argparse
 import compileall
@@ -25,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def exported(provider: Provider) -> str | None:
-    """The dir that the user has exported, which becomes the standard account. Not one that a launch set."""
+    """The config dir that the user has exported, which becomes the standard account."""
     value = protocol.own_value(os.environ, provider.name, provider.variable)
     if value and not os.path.isabs(value):
         cause = f"{provider.variable} is no full path, so it means another dir in every directory."
@@ -44,7 +46,8 @@ def modify_path(record: records.Record[records.Install]) -> None:
         except OSError as error:
             script = quote(shells.script_of(shell, places["data"]))
             say(
-                f"cannot change {tilde(path)}: {error.strerror}. Add this at its end yourself: source {script}"
+                f"cannot change {tilde(path)}: {error.strerror}. "
+                f"Add this at its end yourself: source {script}"
             )
     if changed:
         output.line(f"Changed: {', '.join(changed)}")
@@ -65,7 +68,8 @@ def offer_adoption(registry: Registry) -> None:
         about = f"Found {config_edits.label(account)} in {tilde(account.dir)}."
         if not output.interactive():
             output.line(
-                f"{about} Unless it is a backup, adopt it with: ctl add {account.provider} {quote(account.name)}"
+                f"{about} Unless it is a backup, "
+                f"adopt it with: ctl add {account.provider} {quote(account.name)}"
             )
         elif output.confirm(
             f"{about} Adopt it, so that its limits are read? Say no if it is a backup.", False
@@ -91,10 +95,8 @@ def run(args: argparse.Namespace) -> None:
         for provider in providers:
             if provider.name not in install.standard:
                 install.standard[provider.name] = exported(provider)
-    for package in (
-        shim,
-        controld,
-    ):  # Some installers leave this to the first run, which cannot always write there.
+    # Some installers leave compiling to the first run, which cannot always write there.
+    for package in shim, controld:
         compileall.compile_dir(package.__path__[0], quiet=2)
     for shell in shells.SHELLS:
         files.write(
@@ -104,9 +106,8 @@ def run(args: argparse.Namespace) -> None:
     for provider in providers:
         scripts.install(places, provider)
         try:
-            output.line(
-                f"{provider.name} now runs {tilde(search.find(provider.name, [install.path]))} through turnout."
-            )
+            binary = search.find(provider.name, [install.path])
+            output.line(f"{provider.name} now runs {tilde(binary)} through turnout.")
         except Refusal:
             output.line(f"{provider.name} is not installed. Once it is, it runs through turnout.")
     if not args.no_modify_path:

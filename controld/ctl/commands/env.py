@@ -1,8 +1,13 @@
-"""Print the lines that put the shims first on PATH: eval "$(ctl env)", or in fish: ctl env | source"""
+"""Print the lines that put the shims first on PATH.
+
+bash, zsh  eval "$(ctl env)"
+fish       ctl env | source"""
 
 import argparse
 import os
 import sys
+
+import psutil
 
 from controld.ctl import connection, shells
 from controld.store import places as store
@@ -18,8 +23,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def calling_shell() -> str:
-    import psutil
-
     try:
         name = psutil.Process(os.getppid()).name().lstrip("-")
     except psutil.Error:
@@ -28,8 +31,5 @@ def calling_shell() -> str:
 
 
 def run(args: argparse.Namespace) -> None:
-    sys.stdout.buffer.write(
-        os.fsencode(
-            shells.path_lines(args.shell or calling_shell(), store.shims(connection.places()))
-        )
-    )
+    lines = shells.path_lines(args.shell or calling_shell(), store.shims(connection.places()))
+    sys.stdout.buffer.write(os.fsencode(lines))

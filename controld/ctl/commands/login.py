@@ -17,21 +17,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--accept", action="store_true", help="keep the login that is there now")
 
 
+def needs_sign_in(registry: Registry, account: Account) -> bool:
+    state = logins.sign_in_state(registry, account)
+    return bool(state.fault) or state.signed_in is False
+
+
 def one_of(registry: Registry, accounts: list[Account]) -> Account:
-    """Of namesakes, the one that needs it."""
-    needy = [
-        a
-        for a in accounts
-        if (standing := logins.sign_in_state(registry, a)).fault or standing.signed_in is False
-    ]
+    """Where both providers have an account of this name, the one that needs to sign in."""
+    needy = [account for account in accounts if needs_sign_in(registry, account)]
     if len(accounts) > 1 and len(needy) != 1:
         raise Refusal(f"say which one: {' or '.join(map(logins.remedy, accounts))}")
     return (needy or accounts)[0]
 
 
 def guard_revocation(registry: Registry, account: Account, force: bool) -> None:
-    warning = f"{PROVIDERS[account.provider].label} revokes the login of {account.name} as soon as a new sign-in starts"
-    if running := config_edits.running_on(account):
+    label = PROVIDERS[account.provider].label
+    warning = f"{label} revokes the login of {account.name} as soon as a new sign-in starts"
+    running = config_edits.running_on(account)
+    if running:
         raise Refusal(
             f"{warning}, and launches are running on it ({', '.join(running)}). Quit them first."
         )
@@ -39,6 +42,16 @@ def guard_revocation(registry: Registry, account: Account, force: bool) -> None:
         return
     if not output.confirm(f"{warning}. Go on?", False):
         raise Refusal(f"{warning}. To go on, add --force.")
+
+
+def accept_current_logins(registry: Registry, accounts: list[Account]) -> None:
+    signed_in = [account for account in accounts if signin.ask_cli(registry, account) is not False]
+    if not signed_in:
+        first = accounts[0]
+        raise Refusal(f"{first.name} holds no login to accept. Run: {logins.remedy(first)}")
+    for account in signed_in:
+        logins.accept(registry, account)
+        signin.announce(registry, account)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -49,17 +62,7 @@ def run(args: argparse.Namespace) -> None:
             editor.account(account)
     registry.refresh()
     if args.accept:
-        if not (
-            held := [
-                account for account in accounts if signin.ask_cli(registry, account) is not False
-            ]
-        ):
-            raise Refusal(
-                f"{accounts[0].name} holds no login to accept. Run: {logins.remedy(accounts[0])}"
-            )
-        for account in held:
-            logins.accept(registry, account)
-            signin.announce(registry, account)
+        accept_current_logins(registry, accounts)
         return
     if PROVIDERS[accounts[0].provider].login_revokes:
         guard_revocation(registry, accounts[0], args.force)

@@ -1,4 +1,6 @@
-"""Forget an account. No file is deleted, and discovery does not bring it back: `ctl add --dir` does."""
+"""Forget an account. No file is deleted.
+
+Discovery does not bring it back, but `ctl add --dir` does."""
 
 import argparse
 import os
@@ -15,12 +17,11 @@ from shim import Refusal
 configure = options.with_account
 
 
-def users(registry: Registry, account: Account) -> Iterator[str]:
-    yield from (
-        rule
-        for provider, name, rule in registry.config.uses()
-        if registry.named(provider, name) == account
-    )
+def dependents(registry: Registry, account: Account) -> Iterator[str]:
+    """The rules and launches that would break without this account."""
+    for provider, name, rule in registry.config.uses():
+        if registry.named(provider, name) == account:
+            yield rule
     for session, binding in registry.records.value.tmux.items():
         if binding.names(account) and config_edits.tmux_alive(session):
             yield "the default of a tmux session"
@@ -33,17 +34,18 @@ def run(args: argparse.Namespace) -> None:
         for account in accounts:
             if account.name == STANDARD:
                 raise Refusal("the standard account cannot be removed.")
-            if used := list(users(registry, account)):
+            used = list(dependents(registry, account))
+            if used:
                 raise Refusal(
-                    f"{config_edits.label(account)} is used by {', '.join(used[:5])}. Change or end that first."
+                    f"{config_edits.label(account)} is used by {', '.join(used[:5])}. "
+                    "Change or end that first."
                 )
             editor.put("accounts", account.provider, account.name, value=None)
             editor.removed(account, True)
             for other in registry.of(account.provider):
                 if other.share and fold(other.source) == fold(account.name):
-                    editor.account(
-                        replace(other, share=())
-                    )  # Its links stay, and sync leaves them alone.
+                    # Its links stay, and `ctl sync` leaves them alone from now on.
+                    editor.account(replace(other, share=()))
     for account in accounts:
         kept = f" Its files stay in {tilde(account.dir)}." if os.path.isdir(account.dir) else ""
         output.line(f"Removed {config_edits.label(account)}.{kept}")

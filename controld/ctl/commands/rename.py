@@ -1,4 +1,6 @@
-"""Give an account another name. Its defaults, bindings and pool follow, and its dir stays where it is."""
+"""Give an account another name.
+
+Its defaults, bindings and pool follow, and its dir stays where it is."""
 
 import argparse
 

@@ -1,7 +1,10 @@
-"""Run any command with an account, or a pool, named. Every claude and codex that it starts runs there."""
+"""Run any command with an account, or a pool, named.
+
+Every claude and codex that it starts runs there."""
 
 import argparse
 import os
+import shutil
 import sys
 
 from controld.ctl import connection, options
@@ -17,9 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(command: list[str], variables: dict[str, str | None]) -> None:
-    """The CLIs' variables are set too, for a program that brings its own copy of one and so goes past the shims."""
-    import shutil
-
+    """Sets the CLIs' variables too, for a program that bundles a CLI and so skips the shims."""
     shims, path = store.shims(connection.places()), os.environ.get("PATH", os.defpath)
     if path.split(":")[0] != shims and os.path.isdir(shims):
         os.environ["PATH"] = path = f"{shims}:{path}"

@@ -4,6 +4,7 @@ import argparse
 import os
 
 from controld import system
+from controld.accounts.bindings import Bindings
 from controld.ctl import config_edits, output
 from controld.text import quote, tilde
 from shim import Refusal
@@ -15,17 +16,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def hint(bindings: Bindings, real: str) -> str:
+    for folder in system.ancestors(real):
+        bound = bindings.spelt(folder)
+        if bound:
+            return f"It follows {tilde(bound)}: ctl unbind {quote(bound)}"
+    return "See them all with: ctl bind"
+
+
 def run(args: argparse.Namespace) -> None:
     given = config_edits.full_path(args.dir)
     with config_edits.editing_config() as (registry, editor):
-        spelt, real = registry.bindings.spelt, os.path.realpath(given)
-        if not (path := spelt(given) or spelt(real)):
-            above = next(filter(None, map(spelt, system.ancestors(real))), None)
-            hint = (
-                f"It follows {tilde(above)}: ctl unbind {quote(above)}"
-                if above
-                else "See them all with: ctl bind"
-            )
-            raise Refusal(f"{tilde(given)} has no binding. {hint}")
+        real = os.path.realpath(given)
+        path = registry.bindings.spelt(given) or registry.bindings.spelt(real)
+        if not path:
+            raise Refusal(f"{tilde(given)} has no binding. {hint(registry.bindings, real)}")
         editor.binding(path, None)
     output.line(f"{tilde(path)} is no longer bound.")

@@ -5,7 +5,7 @@ from controld.ctl import connection, options, output
 from controld.ctl.output import screen
 from controld.views.screen import place
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Importing typing would slow every report.
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
 
@@ -17,23 +17,22 @@ def configure(parser: "ArgumentParser") -> None:
     options.with_json(parser)
 
 
-def told(row: "Message") -> str:
+def render(row: "Message") -> str:
     if "refused" in row:
         return f"{row['provider']}: " + screen.paint(f"refused: {row['refused']}", colours.RED)
-    why = row["why"] + ", strictly" * row["strict"]
+    why = row["why"]
+    if row["strict"]:
+        why += ", strictly"
     if row["fallback"]:
         why += f"; a fallback, since {row['fallback']}"
     name = screen.account(row["account"], row["colour"]) if row["account"] else "no account"
-    details = (
-        f"dir {place(row['dir'])}, binary {place(row['binary']) if row['binary'] else 'not found'}"
-    )
-    return (
-        f"{row['provider']}: {name} ({row['origin']}: {screen.paint(why)})\n  {screen.dim(details)}"
-    )
+    binary = place(row["binary"]) if row["binary"] else "not found"
+    details = screen.dim(f"dir {place(row['dir'])}, binary {binary}")
+    return f"{row['provider']}: {name} ({row['origin']}: {screen.paint(why)})\n  {details}"
 
 
 def run(args: "Namespace") -> int:
     reply = connection.ask("which", provider=args.provider)
     rows = reply.get("providers", [reply])
-    output.report(args, reply, "\n".join(map(told, rows)))
+    output.report(args, reply, "\n".join(map(render, rows)))
     return int(all("refused" in row for row in rows))

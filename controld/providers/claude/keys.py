@@ -1,4 +1,4 @@
-"""A key in a project's settings, or in --settings, outranks the login as one in the environment does."""
+"""Keys in a project's settings or in --settings, which outrank the login."""
 
 import os
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,7 @@
-"""What runs in front of the real CLI. Standard library only, and built-in modules only on the way to exec."""
+"""What runs in front of the real CLI.
+
+It uses the standard library alone, and only built-in modules on the way to exec.
+"""
 
 import posix
 
@@ -20,10 +23,14 @@ def printable(text: str) -> str:
     """One line that a terminal shows and does not obey."""
     if text.isprintable():
         return text
-    return "".join(
-        c if c.isprintable() or c in "\u200c\u200d" else " " if c.isspace() else "\ufffd"
-        for c in text
-    )
+    return "".join(map(_printable_character, text))
+
+
+def _printable_character(character: str) -> str:
+    is_joiner = character in "\u200c\u200d"  # Some scripts and emoji need these.
+    if character.isprintable() or is_joiner:
+        return character
+    return " " if character.isspace() else "\ufffd"
 
 
 def say(message: str) -> None:

@@ -1,4 +1,8 @@
-"""The daemon's client, for the shims and `ctl`. The public `socket` and `json` modules would double a launch."""
+"""The daemon's messages and its socket, for the shims and `ctl`.
+
+The public `socket` and `json` modules would double the time of a launch, so this uses the C modules
+behind them.
+"""
 
 import _json
 import _socket
@@ -9,7 +13,7 @@ from shim import FAILED, PROTOCOL, VERSION, Refusal
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable
     from typing import Any
 
     Message = dict[str, Any]
@@ -17,7 +21,7 @@ if TYPE_CHECKING:
 
 SOCKET = "controld.sock"
 LONGEST_ADDRESS = 100  # sun_path holds 104 bytes on macOS and 108 on Linux.
-PATIENCE = 0.4
+PATIENCE = 0.4  # Seconds of silence after which a client looks at what the daemon is doing.
 
 
 class _Defaults:
@@ -40,16 +44,14 @@ def decode(line: bytes) -> "Message":
         raise ValueError("not a JSON object")
     try:
         message: Message = _json.make_scanner(_Defaults)(line.decode(), 0)[0]  # type: ignore[arg-type]
-    except (
-        StopIteration,
-        SystemError,
-    ) as error:  # How the scanner fails without the json package around it.
+    except (StopIteration, SystemError) as error:
+        # This is how the scanner fails without the json package around it.
         raise ValueError("not JSON") from error
     return message
 
 
 def text(raw: bytes) -> str:
-    """Bytes as the protocol carries them, whatever the locale: those that are not UTF-8 become lone surrogates."""
+    """Bytes as the protocol carries them. Those that are not UTF-8 become lone surrogates."""
     return raw.decode("utf-8", "surrogateescape")
 
 
@@ -100,46 +102,6 @@ def connect(places: "Places") -> _socket.socket:
     return connection
 
 
-def replies(
-    places: "Places", request: bytes, start: bool = True, endless: bool = False
-) -> "Iterator[Message]":
-    """What the daemon answers. Raises OSError or ValueError where it does not."""
-    try:
-        connection = connect(places)
-    except (FileNotFoundError, ConnectionRefusedError):
-        if not start:
-            raise
-        from shim import spawn
-
-        connection = spawn.start_and_connect(places)
-    try:
-        pending, unsent, silences = bytearray(), memoryview(request), 0
-        while True:
-            try:
-                while unsent:
-                    unsent = unsent[connection.send(unsent) :]
-                chunk = connection.recv(1 << 16)
-            except TimeoutError:
-                from shim import spawn
-
-                silences += 1
-                if spawn.worth_waiting(places, silences * PATIENCE):
-                    continue
-                raise
-            if not chunk:
-                raise ConnectionResetError("the daemon hung up")
-            pending += chunk
-            silences = 0
-            if b"\n" in chunk:
-                *lines, pending = pending.split(b"\n")
-                if endless:  # After its first line, a stream may be silent for any time.
-                    connection.settimeout(None)
-                # An empty line is the daemon's pulse while it works on something slow.
-                yield from (decode(bytes(line)) for line in lines if line)
-    finally:
-        connection.close()
-
-
 def request(op: str, fields: "Message") -> bytes:
     return encode({"op": op, "version": PROTOCOL, "release": VERSION, "pulse": True, **fields})
 
@@ -148,17 +110,3 @@ def checked(reply: "Message") -> "Message":
     if "error" in reply:
         raise Refusal(reply["error"], reply.get("status", FAILED))
     return reply
-
-
-def ask(places: "Places", op: str, fields: "Message") -> "Message":
-    """The daemon's answer, or that of a one-off process where no daemon of this release gives one."""
-    line = request(op, fields)
-    try:
-        reply = next(replies(places, line))
-    except (OSError, ValueError):
-        reply = {}
-    if reply.get("release") != VERSION or reply.get("retired"):
-        from shim import spawn
-
-        reply = spawn.once(places, line)
-    return checked(reply)

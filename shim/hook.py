@@ -1,9 +1,10 @@
-"""What a CLI runs for its hooks and its status line: the payload goes to the daemon, and the answer to stdout."""
+"""A CLI's hooks and status line: the payload goes to the daemon, and the answer to stdout."""
 
 import posix
 import sys
 
 from shim import Refusal, client
+from shim.ask import ask
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 def answer(places: "Places", provider: str, payload: bytes) -> bytes:
     try:
-        reply = client.ask(
+        reply = ask(
             places,
             "hook",
             {**client.caller(), "provider": provider, "payload": client.text(payload)},

@@ -4,14 +4,15 @@ import _signal
 import posix
 import sys
 
-from shim import NOT_EXECUTABLE, NOT_FOUND, Refusal, client, say
-from shim.client import raw
+from shim import Refusal, client, say
+from shim.ask import ask
+from shim.plan import execute, write_receipt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-    from shim.client import Message, Places
+    from shim.client import Places
 
 
 def locale_was_coerced() -> bool:
@@ -47,53 +48,6 @@ def undo_locale_coercion() -> None:
         del posix.environ[b"LC_CTYPE"]
 
 
-def write_receipt(plan: "Message") -> None:
-    """A full disk or a read-only home costs the receipt, never the launch."""
-    path = raw(plan["receipt_path"])
-    try:
-        descriptor = posix.open(
-            path + b".new", posix.O_WRONLY | posix.O_CREAT | posix.O_TRUNC, 0o600
-        )
-        try:
-            posix.write(descriptor, client.encode(plan["receipt"]))
-        finally:
-            posix.close(descriptor)
-        posix.rename(path + b".new", path)
-    except OSError:
-        pass
-
-
-def execute(plan: "Message", args: list[bytes]) -> "NoReturn":
-    for key, value in plan["env"].items():
-        if value is None:
-            posix.unsetenv(raw(key))
-        else:
-            posix.putenv(raw(key), raw(value))
-    _signal.signal(_signal.SIGPIPE, _signal.SIG_DFL)
-    _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
-    program = raw(plan["program"])
-    if plan.get("args") is not None:
-        args = [raw(word) for word in plan["args"]]
-    try:
-        if plan.get("cwd"):
-            posix.chdir(raw(plan["cwd"]))
-        try:
-            posix.execv(program, [*map(raw, plan["argv"]), *args])
-        except OSError as error:
-            from errno import ENOEXEC
-
-            if error.errno != ENOEXEC:
-                raise
-            posix.execv(
-                b"/bin/sh", [b"sh", program, *args]
-            )  # As a shell does with a script that has no #! line.
-    except OSError as error:
-        say(
-            f"cannot run {plan['program']}: {error.strerror}. Check it and its interpreter, or reinstall it."
-        )
-        posix._exit(NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE)
-
-
 def main(places: "Places", provider: str, bundled: bool = False) -> "NoReturn":
     """`bundled`: the first argument is the binary to run, as an editor's extension passes it."""
     if _signal.getsignal(_signal.SIGINT) is _signal.default_int_handler:
@@ -112,7 +66,7 @@ def main(places: "Places", provider: str, bundled: bool = False) -> "NoReturn":
             from shim import off
 
             execute(off.plan(places, request), args)
-        plan = client.ask(places, "launch", request)
+        plan = ask(places, "launch", request)
         if plan.get("wrap"):
             from shim import wrap
 

@@ -1,4 +1,4 @@
-"""The output of a wrapped headless run, so that the caller sees one run however many attempts it takes.
+"""Relaying a headless run's output, so that the caller sees one run however many attempts it takes.
 
 The daemon says what to look for in each stream: see `Stream` in controld/model.py.
 """
@@ -21,7 +21,7 @@ SESSION_LENGTH = 36
 
 
 def channel(target: int) -> tuple[int, int]:
-    """Our end and the CLI's. It gets a terminal where it would have had one, since it prints differently to a pipe."""
+    """Our end and the CLI's. A CLI prints differently to a pipe, so a terminal stays a terminal."""
     if not posix.isatty(target):
         return posix.pipe()
     import fcntl
@@ -86,8 +86,8 @@ class Relay:
         self.write(self.held)
         self.held.clear()
 
-    def sort(self, lines: bytearray) -> None:
-        """Passes whole lines on, but for a repeated start and for what may be the end of a failed attempt."""
+    def filter_lines(self, lines: bytearray) -> None:
+        """Passes whole lines on. Drops a repeated start, and holds back what may report a limit."""
         if not any(mark in lines for mark in (*self.holds, *self.once)):
             self.release()
             self.write(lines)
@@ -99,7 +99,8 @@ class Relay:
             elif any(mark in line for mark in self.holds):
                 self.hold(line)
             else:
-                self.started.update([start] if start else [])
+                if start:
+                    self.started.add(start)
                 self.release()
                 self.write(line)
 
@@ -117,7 +118,7 @@ class Relay:
                 self.overlong = not newline
             whole, newline, partial = data.rpartition(b"\n")
             if newline:
-                self.sort(self.line + whole + newline)
+                self.filter_lines(self.line + whole + newline)
                 self.line.clear()
             self.line += partial
             if len(self.line) > IN_MEMORY:
@@ -127,7 +128,7 @@ class Relay:
                 self.overlong = True
 
     def pump(self, cli_ended: int) -> None:
-        """Ends with the CLI and not with the pipe, which something that it left running may keep open."""
+        """Ends when the CLI does. A process that the CLI left running may keep the pipe open."""
         try:
             left = IN_MEMORY
             while left > 0 and not self.broken:

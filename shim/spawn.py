@@ -1,4 +1,4 @@
-"""Starting the daemon, and standing in for one that cannot answer. Never imported on a warm launch."""
+"""Starting the daemon, or a one-off process in its place. A warm launch never imports this."""
 
 import _signal
 import _socket
@@ -13,13 +13,15 @@ if TYPE_CHECKING:
     from shim.client import Message, Places
 
 LOCK, LOG = "controld.lock", "controld.log"
-SLOWEST = 8.0  # Seconds that a daemon may keep a client waiting while it starts or is short of processor time.
+STOPPED = b"stopped"  # What the lock file holds after `ctl daemon stop`.
+# Seconds that a daemon may keep a client waiting while it starts or is short of processor time.
+SLOWEST = 8.0
 
 
 def claim(state: str) -> tuple[int, int] | None:
     """The lock and the listening socket, or None where another daemon has them.
 
-    Whoever wins listens at once, so that the launches after it queue up instead of starting daemons of their own.
+    Whoever wins listens at once, so that later launches queue up instead of starting more daemons.
     """
     os.makedirs(client.raw(state), 0o700, exist_ok=True)
     lock = os.open(client.raw(f"{state}/{LOCK}"), os.O_RDWR | os.O_CREAT, 0o600)
@@ -69,7 +71,8 @@ def worth_waiting(places: "Places", waited: float) -> bool:
         pid, age = holder(places)
         if pid is None or 0 <= age < client.PATIENCE:
             return 0 <= age < SLOWEST
-        with open(f"/proc/{pid}/stat", "rb") as status:  # Without /proc, silence counts as hung.
+        # Without /proc, silence counts as hung.
+        with open(f"/proc/{pid}/stat", "rb") as status:
             return waited < SLOWEST and status.read().rpartition(b") ")[2][:1] in b"RD"
     except OSError:
         return False
@@ -87,7 +90,7 @@ def command(places: "Places") -> list[str]:
 
 
 def become(places: "Places", descriptors: list[int], *options: str) -> None:
-    """Turns a forked child into `controld` with these descriptors from 0 up, and with nothing else of its starter's."""
+    """Turns a forked child into `controld`, with these descriptors from 0 up and no others."""
     try:
         os.setsid()
         os.chdir("/")
@@ -153,6 +156,6 @@ def once(places: "Places", request: bytes) -> "Message":
         return client.decode(line)
     except (OSError, ValueError):
         raise Refusal(
-            f"controld does not run under {places['python']}. Reinstall turnout and run `ctl enable`, "
-            "or set TURNOUT_OFF=1 to go without it."
+            f"controld does not run under {places['python']}. Reinstall turnout and run "
+            "`ctl enable`, or set TURNOUT_OFF=1 to go without it."
         ) from None

@@ -1,4 +1,4 @@
-"""Job control for a wrapped terminal session: the CLI gets the foreground, and its stops are relayed."""
+"""Job control for a wrapped terminal session: the CLI gets the foreground, and stops pass on."""
 
 import _signal
 import posix
@@ -8,7 +8,7 @@ TTY = 0
 
 
 class Terminal:
-    """Its methods run with SIGTTOU blocked. After a hang-up every call on the terminal fails, which is no matter."""
+    """Its methods run with SIGTTOU blocked, and ignore the errors of a terminal that hung up."""
 
     def __init__(self) -> None:
         self.group, self.modes = posix.getpgrp(), termios.tcgetattr(TTY)
@@ -17,11 +17,11 @@ class Terminal:
         except OSError:
             self.name = None
 
-    def pass_foreground(self, holder: int, heir: int) -> bool:
+    def pass_foreground(self, holder: int, receiver: int) -> bool:
         try:
             if posix.tcgetpgrp(TTY) != holder:
                 return False
-            posix.tcsetpgrp(TTY, heir)
+            posix.tcsetpgrp(TTY, receiver)
         except OSError:
             return False
         return True

@@ -1,10 +1,13 @@
-"""The waiting parent of a wrapped launch. It decides nothing: whenever the CLI ends, it asks the daemon."""
+"""The waiting parent of a wrapped launch. Whenever the CLI ends, it asks the daemon what to do."""
 
 import _signal
+import _thread
 import posix
 import time
 
-from shim import Refusal, client, launch, say
+from shim import Refusal, say
+from shim.ask import ask
+from shim.plan import execute, write_receipt
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,8 +30,11 @@ def next_signal(awaited: set[int]) -> tuple[int, bool]:
     return _signal.sigwait(awaited), False
 
 
-def attend(child: int, awaited: set[int], terminal: "Terminal | None") -> tuple[int, bool]:
-    """Passes signals on until the child ends. Gives its exit code, and whether the caller asked it to end."""
+def wait_for(child: int, awaited: set[int], terminal: "Terminal | None") -> tuple[int, bool]:
+    """Passes signals on until the child ends.
+
+    Returns its exit code, and whether the caller asked it to end.
+    """
     ended = False
     while True:
         number, from_terminal = next_signal(awaited)
@@ -41,11 +47,11 @@ def attend(child: int, awaited: set[int], terminal: "Terminal | None") -> tuple[
         elif terminal and number == _signal.SIGCONT:
             terminal.resume(child)
         else:
-            # A terminal UI outlives Ctrl-C, so there only the other signals mean that the launch is over.
+            # A terminal UI outlives Ctrl-C, so only the other signals end such a launch.
             survivable = terminal is not None and number == _signal.SIGINT
-            ended |= (
-                number in ENDING and not survivable and _signal.getsignal(number) != _signal.SIG_IGN
-            )
+            ignored = _signal.getsignal(number) == _signal.SIG_IGN
+            if number in ENDING and not survivable and not ignored:
+                ended = True
             if terminal or not from_terminal:
                 posix.kill(child, number)
 
@@ -65,12 +71,12 @@ def attempt(
             relays.attach()
         _signal.signal(_signal.SIGCHLD, inherited)
         _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
-        launch.execute(plan, args)
+        execute(plan, args)
     plan["receipt"].update(child=child, tty=terminal and terminal.name)
-    launch.write_receipt(plan)
+    write_receipt(plan)
     if relays:
         relays.start()
-    code, ended = attend(child, awaited, terminal)
+    code, ended = wait_for(child, awaited, terminal)
     if terminal:
         terminal.take_back(child, plan["wrap"]["reset"] if code < 0 or code > 128 else "")
     _signal.signal(_signal.SIGCHLD, inherited)
@@ -81,10 +87,9 @@ def attempt(
 
 
 def sleep_until(moment: float) -> None:
+    # In steps, because a sleep does not count the time for which a laptop is closed.
     while (left := moment - time.time()) > 0:
-        time.sleep(
-            min(left, 30)
-        )  # In steps, since a sleep does not count the time that a laptop is closed.
+        time.sleep(min(left, 30))
 
 
 def leave(code: int) -> "NoReturn":
@@ -96,12 +101,31 @@ def leave(code: int) -> "NoReturn":
     posix._exit(code if code >= 0 else 128 - code)
 
 
+def watch_daemon(places: "Places") -> None:
+    """Runs in a thread of its own. It starts late, so that it costs the launch nothing."""
+    time.sleep(0.2)
+    from shim import watchdog
+
+    watchdog.keep_daemon_running(places)
+
+
+def start_watchdog(places: "Places") -> None:
+    # A thread inherits the mask. Every signal must be left to the main thread, which waits for it.
+    mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, FORWARDED | JOB_CONTROL | {_signal.SIGCHLD})
+    try:
+        _thread.start_new_thread(watch_daemon, (places,))
+    except RuntimeError:  # The system allows no more threads.
+        pass
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
+
+
 def run(places: "Places", request: "Message", plan: "Message", args: list[bytes]) -> "NoReturn":
     terminal, relays, code = None, None, 0
     if plan["wrap"]["terminal"]:
         from shim.terminal import Terminal
 
         terminal = Terminal()
+        start_watchdog(places)
     while True:
         if "exit" in plan and relays:
             relays.release()
@@ -121,9 +145,9 @@ def run(places: "Places", request: "Message", plan: "Message", args: list[bytes]
             if relays:
                 outcome.update(ended=ended or relays.broken, session=relays.session)
         else:
-            launch.write_receipt(plan)
+            write_receipt(plan)
             sleep_until(plan["wait"])
         try:
-            plan = client.ask(places, "next", {**request, **outcome, "receipt": plan["receipt"]})
+            plan = ask(places, "next", {**request, **outcome, "receipt": plan["receipt"]})
         except Refusal as refusal:
             plan = {"exit": None if outcome else refusal.status, "say": [str(refusal)]}

@@ -3,6 +3,7 @@
 import os
 import sys
 
+import shim.ask
 from controld.ctl import output
 from controld.store import places as store
 from shim import Refusal, client
@@ -24,7 +25,7 @@ def places() -> store.Places:
 
 
 def ask(op: str, **fields: object) -> "Message":
-    reply = client.ask(places(), op, client.caller() | fields)
+    reply = shim.ask.ask(places(), op, client.caller() | fields)
     del reply["release"]
     return reply
 
@@ -45,7 +46,7 @@ def report(args: "Namespace", op: str, **fields: object) -> None:
 def ask_running(op: str) -> "Message | None":
     """Asks a daemon that is already running. None where there is none."""
     try:
-        return next(client.replies(places(), client.request(op, {}), start=False))
+        return next(shim.ask.replies(places(), client.request(op, {}), start=False))
     except (OSError, ValueError):
         return None
 
@@ -54,7 +55,7 @@ def launch(
     provider: str, args: list[str], account: str | None = None, cwd: str | None = None
 ) -> "NoReturn":
     """Becomes the shim, so that every rule of a launch holds."""
-    from shim import launch as shim
+    from shim import launch as shim_launch
 
     if cwd:
         try:
@@ -68,4 +69,4 @@ def launch(
         os.environ["TURNOUT_ACCOUNT"] = f"{provider}:{account}"
     sys.stdout.flush()
     sys.argv = [provider, *args]
-    shim.main(places(), provider)
+    shim_launch.main(places(), provider)

@@ -14,6 +14,7 @@ import time
 
 import trio
 
+import shim.ask
 from controld import protocol, system
 from controld.daemon import clockwork, moves, routes, tracker
 from controld.daemon.core import Core
@@ -88,6 +89,7 @@ async def serve(where: Places, lock: int, listener: int) -> None:
             duties.cancel_scope.cancel()
         if system.inode(address) == ours[0]:
             files.remove(address)
+        os.pwrite(lock, spawn.STOPPED, 0)
         os.close(lock)
         with trio.move_on_after(DRAIN):
             while server.answering:
@@ -105,7 +107,7 @@ def take_over(where: Places, replace: bool) -> tuple[int, int]:
                 FAILED,
             )
         with contextlib.suppress(OSError, ValueError):
-            next(client.replies(where, client.request("stop", {}), start=False))
+            next(shim.ask.replies(where, client.request("stop", {}), start=False))
         time.sleep(0.05)
     return claimed
 

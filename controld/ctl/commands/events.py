@@ -4,6 +4,7 @@ import argparse
 import json
 import time
 
+import shim.ask
 from controld.ctl import connection
 from shim import Refusal, client
 
@@ -19,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     failures = 0
     while (failures := failures + 1) <= ATTEMPTS:
-        replies = client.replies(connection.places(), client.request("events", {}), endless=True)
+        replies = shim.ask.replies(connection.places(), client.request("events", {}), endless=True)
         while True:
             try:
                 event = client.checked(next(replies))

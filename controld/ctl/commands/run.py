@@ -9,7 +9,7 @@ import sys
 
 from controld.ctl import connection, options
 from controld.store import places as store
-from shim import NOT_FOUND, launch, say
+from shim import NOT_FOUND, launch, plan, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +28,7 @@ def execute(command: list[str], variables: dict[str, str | None]) -> None:
     if not program:
         say(f"{command[0]} is not on PATH. Check its spelling.")
         sys.exit(NOT_FOUND)
-    launch.execute(
+    plan.execute(
         {"program": program, "argv": command[:1], "env": variables},
         list(map(os.fsencode, command[1:])),
     )

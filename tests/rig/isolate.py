@@ -14,7 +14,8 @@ SIOCSIFFLAGS, IFF_UP = 0x8914, 1
 def as_init(command):
     with socket.socket() as handle:
         fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-    if os.getuid():  # The capabilities were kept only to bring loopback up. Codex's sandbox refuses to run with them.
+    if os.getuid():
+        # The capabilities were kept to bring loopback up. Codex's sandbox refuses them.
         command = ["setpriv", "--ambient-caps=-all", "--inh-caps=-all", *command]
     child = os.posix_spawnp(command[0], command, os.environ)
     while (ended := os.wait())[0] != child:

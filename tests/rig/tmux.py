@@ -9,10 +9,15 @@ from .world import PROMPT
 class Tmux:
     """It has the methods of `Terminal` that tests need."""
 
-    def __init__(self, world, size=(50, 200)):
+    def __init__(self, world, size=(50, 200), session=None):
+        """Opens a session. Given the name of one that is open, it takes that up."""
         self.world = world
+        self.target = ["-t", f"={session}:"] if session else []
+        if session and world.run("tmux", "has-session", *self.target).returncode == 0:
+            return
+        options = ["-y", str(size[0]), "-x", str(size[1]), *(["-s", session] if session else [])]
         shell = f"PS1='{PROMPT} ' exec bash --norc --noprofile"
-        self("-f", "/dev/null", "new-session", "-d", "-y", str(size[0]), "-x", str(size[1]), shell)
+        self("-f", "/dev/null", "new-session", "-d", *options, shell)
         self.expect(PROMPT)
 
     def __call__(self, *argv):
@@ -21,11 +26,11 @@ class Tmux:
         return done.stdout.rstrip()
 
     def format(self, text):
-        return self("display-message", "-p", text)
+        return self("display-message", *self.target, "-p", text)
 
     @property
     def text(self):
-        return self("capture-pane", "-pJ")
+        return self("capture-pane", *self.target, "-pJ")
 
     def until(self, condition, timeout=20):
         return eventually(condition, timeout, lambda: self.text)
@@ -33,8 +38,13 @@ class Tmux:
     def expect(self, pattern, timeout=20):
         return self.until(lambda: re.search(pattern, self.text), timeout)
 
+    def send_keys(self, *arguments):
+        self("send-keys", *self.target, *arguments)
+
     def press(self, keys):
-        self("send-keys", "-H", *(f"{byte:x}" for byte in keys.encode()))
+        data = keys.encode()
+        for start in range(0, len(data), 500):  # tmux refuses a long command.
+            self.send_keys("-H", *(f"{byte:x}" for byte in data[start : start + 500]))
 
     def enter(self, line):
         enter(self, line)

@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from .anthropic import Anthropic
+from .cleanup import processes_of, remove_world
 from .openai import OpenAI
 from .proxy import Proxy
 from .terminal import Terminal, eventually
@@ -29,17 +30,17 @@ PROMPT = "shell>"
 
 
 class World:
-    def __init__(self, home="home"):
+    def __init__(self, home="home", root=None):
         missing = [name for name in PROVIDERS if not (CLIS / name).exists()]
         assert not missing, f"{missing} not in {CLIS}. Run bin/setup."
-        self.root = Path(tempfile.mkdtemp(prefix="turnout-")).resolve()
+        self.root = Path(root or tempfile.mkdtemp(prefix="turnout-")).resolve()
         self.home, self.bin = self.root / home, self.root / "bin"
         self.project = self.home / "project"
         for directory in self.project, self.bin, self.root / "tmp":
             directory.mkdir(parents=True)
         for name in PROVIDERS:
             (self.bin / name).symlink_to(CLIS / name)
-        for name in "ctl", "controld":
+        for name in "ctl", "turnout", "controld":
             (self.bin / name).symlink_to(Path(sys.executable).parent / name)
         (self.bin / "node").symlink_to(shutil.which("node"))
         self.mock = {"claude": Anthropic(), "codex": OpenAI()}
@@ -91,7 +92,7 @@ class World:
         return self
 
     def stand_in(self, script=None):
-        """Puts a program in the place of both CLIs: this text, or the one that reports how it was started."""
+        """Replaces both CLIs with this script, or with one that reports how it was started."""
         for name in PROVIDERS:
             (self.bin / name).unlink()
             (self.bin / name).write_text(
@@ -166,13 +167,7 @@ class World:
         return terminal
 
     def processes(self):
-        """What was started in this world: only its processes have its root in HOME."""
-        found = []
-        for process in psutil.process_iter():
-            with contextlib.suppress(psutil.Error):
-                if process.environ().get("HOME", "").startswith(f"{self.root}/"):
-                    found.append(process)
-        return found
+        return processes_of(self.root)
 
     def daemons(self):
         found = []
@@ -183,14 +178,10 @@ class World:
         return found
 
     def close(self):
-        for _ in range(2):  # A wrapped launch that sees its CLI die may start a daemon.
-            for process in self.processes():
-                with contextlib.suppress(psutil.Error):
-                    process.kill()
+        remove_world(self.root)
         for terminal in self.terminals:
             terminal.close()
         self.proxy.close()
-        shutil.rmtree(self.root, ignore_errors=True)
 
     def report(self, *argv, **options):
         """What the stand-in saw."""
@@ -249,7 +240,7 @@ class World:
         )
 
     def read_limits(self):
-        """With fresh figures the daemon probes nothing unasked, so a test decides what it learns, and when."""
+        """With fresh figures the daemon probes nothing, so the test decides what it learns."""
         self.ctl("usage", "--refresh")
         eventually(lambda: len(self.processes()) == len(self.daemons()))
         for path in self.home / ".claude.json", *self.home.glob(".claude-*/.claude.json"):

@@ -209,6 +209,7 @@ class Progress(Struct):
     permissions: str | None = None
     cwd: str | None = None
     readings: list[Reading] = []
+    last_reading: Reading | None = None  # The newest of the current turn.
 
 
 class Observation(Struct, frozen=True):

@@ -3,9 +3,9 @@
 import os
 import re
 
-from controld.model import Failure, Progress, Reading, Summary, login_of
+from controld.model import Progress, Summary, login_of
 from controld.providers import decoding, disk
-from controld.providers.claude import windows
+from controld.providers.claude import failures
 from controld.providers.interface import Json
 from controld.text import epoch
 
@@ -15,10 +15,9 @@ TITLES = (
     (b'"type":"summary"', "summary"),
 )
 TITLE_TAIL = 1 << 14  # Titles are looked for in this many bytes at the end.
-OF_INTEREST = re.compile(rb'"type": ?"(?:assistant|user|permission-mode)"')
+OF_INTEREST = re.compile(rb'"type": ?"(?:assistant|user|permission-mode)"|"api_error"')
 USER = re.compile(rb'"type": ?"user"')
 ECHOES = ("<local-command", "<command-", "<bash-", "<system-reminder")
-REJECTION = re.compile(r"signature.*thinking|Nothing was sent|belongs to another account")
 
 
 def prose(entry: Json) -> str:
@@ -46,25 +45,6 @@ def typed_prompt(entry: Json) -> str | None:
     return words if words and not words.startswith(ECHOES) else None
 
 
-def limit_reading(entry: Json, at: float) -> Reading | None:
-    info = decoding.mapping(entry, "apiErrorParams", "rate_limit_info")
-    if entry.get("apiError") != "usage_limit_reached" or not (
-        kind := decoding.text(info, "rateLimitType")
-    ):
-        return None
-    window = windows.window(kind, 100, info.get("resetsAt"))
-    # It was refused, so whatever paid usage there is has no room.
-    return Reading(at, (window,), extra=False if window.account_wide else None)
-
-
-def failure(entry: Json, limit: Reading | None, reason: str) -> Failure:
-    if limit:
-        return "limit" if limit.windows[0].account_wide else "model_limit"
-    if entry.get("error") == "authentication_failed":
-        return "signed_out"
-    return "rejected" if REJECTION.search(reason) else "other"
-
-
 def digest(line: bytes, progress: Progress) -> None:
     if not OF_INTEREST.search(line) or (entry := decoding.parsed(line)).get("isSidechain"):
         return
@@ -75,12 +55,10 @@ def digest(line: bytes, progress: Progress) -> None:
     if typed_prompt(entry):
         progress.started += 1
         progress.failure = None
-    elif entry.get("isApiErrorMessage"):
-        limit = limit_reading(entry, at)
-        if limit:
-            progress.readings.append(limit)
-        progress.reason = decoding.title(prose(entry))
-        progress.failure = failure(entry, limit, progress.reason)
+    elif failed := failures.failed_turn(entry, at):
+        progress.failure, progress.reason = failed.kind, failed.reason
+        if failed.reading:
+            progress.readings.append(failed.reading)
     elif from_model(entry):
         progress.answered += 1
         progress.failure, progress.model = None, decoding.text(entry, "message", "model")

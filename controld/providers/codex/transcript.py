@@ -2,9 +2,9 @@
 
 import re
 
-from controld.model import Failure, Progress, Reading, Summary, login_of
+from controld.model import Progress, Summary, login_of
 from controld.providers import decoding, disk
-from controld.providers.codex import windows
+from controld.providers.codex import failures
 from controld.providers.interface import Json
 from controld.text import epoch
 
@@ -14,21 +14,6 @@ OF_INTEREST = re.compile(
 MESSAGE = re.compile(rb'"role": ?"(?:user|assistant)"')
 HEAD = 200  # A line's kind stands within this many bytes of its start.
 INJECTED = ("<", "# AGENTS.md")
-
-
-def failure(error: Json) -> Failure:
-    if "encrypted_content" in (decoding.text(error, "message") or ""):
-        return "rejected"
-    kinds: dict[str | None, Failure] = {
-        "usage_limit_exceeded": "limit",
-        "unauthorized": "signed_out",
-    }
-    return kinds.get(decoding.text(error, "codex_error_info"), "other")
-
-
-def complaint(error: Json) -> str:
-    message = decoding.text(error, "message") or ""
-    return decoding.title(decoding.text(decoding.parsed(message), "error", "message") or message)
 
 
 def digest(line: bytes, progress: Progress) -> None:
@@ -51,21 +36,18 @@ def digest(line: bytes, progress: Progress) -> None:
         ):  # A `!` command is a task too, but has no context. It must not hide a limit before it.
             progress.started += not progress.in_turn
             progress.busy, progress.in_turn, progress.failure = True, True, None
+            progress.last_reading = None
         case "token_usage_record":
             progress.answered += 1
         case "token_count":
-            snapshot = decoding.mapping(payload, "rate_limits")
-            if found := windows.of(snapshot):
-                progress.readings.append(
-                    Reading(at, tuple(found), extra=windows.has_credit(snapshot))
-                )
+            if reading := failures.reading(payload, at):
+                progress.readings.append(reading)
+                progress.last_reading = reading
         case "task_complete" | "turn_aborted":
-            if error := decoding.mapping(payload, "error"):
-                progress.failure, progress.reason = failure(error), complaint(error)
-                if (
-                    progress.failure == "limit"
-                ):  # It was refused, so whatever credit there is has no room.
-                    progress.readings.append(Reading(at, extra=False))
+            if failed := failures.failed_turn(payload, at, progress.last_reading):
+                progress.failure, progress.reason = failed.kind, failed.reason
+                if failed.reading:
+                    progress.readings.append(failed.reading)
             progress.busy = progress.in_turn = False
 
 

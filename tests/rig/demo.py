@@ -1,4 +1,4 @@
-"""What `bin/demo` shows. Every answer comes from the real CLI, and names the account that the mock saw."""
+"""What `bin/demo` shows. Each answer comes from the real CLI, and names the account that paid."""
 
 import sys
 import textwrap

@@ -52,6 +52,7 @@ class Proxy(ThreadingHTTPServer):
     def __init__(self, ca_file, backends):
         super().__init__(("127.0.0.1", 0), Tunnel)
         self.backends, self.contexts, self.authority = backends, {}, trustme.CA()
+        self.gates = {}
         self.authority.cert_pem.write_to_path(str(ca_file))
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.env = {
@@ -67,6 +68,16 @@ class Proxy(ThreadingHTTPServer):
             self.authority.issue_cert(host).configure_cert(context)
             self.contexts[host] = context
         return self.contexts[host]
+
+    @contextlib.contextmanager
+    def holding(self, words):
+        """Holds back the replies to requests that have these words, and gives a list of those."""
+        gate, held = threading.Event(), []
+        self.gates[words.encode()] = gate, held
+        try:
+            yield held
+        finally:
+            gate.set()
 
     def close(self):
         self.shutdown()
@@ -113,6 +124,10 @@ class Tunnel(BaseHTTPRequestHandler):
             (backend for backend in self.server.backends if host.endswith(backend.hosts)), None
         )
         response = backend.answer(request) if backend else Response(404)
+        for words, (gate, held) in list(self.server.gates.items()):
+            if words in raw:
+                held.append(request)
+                gate.wait()
         data = (
             response.body
             if isinstance(response.body, bytes)

@@ -1,7 +1,7 @@
-"""A stand-in that keeps sessions as Claude does, for the soak. Each start adds one numbered line to its transcript.
+"""A stand-in that keeps sessions as Claude does, for the soak.
 
-With -p it prints its dir and how many lines it found, unless LIMIT makes a first attempt meet a limit.
-Without, it stays idle until it is stopped.
+Each start adds one numbered line to its transcript. With -p it prints its dir and how many lines it
+found, unless LIMIT makes a first attempt meet a limit. Without, it stays idle until it is stopped.
 """
 
 import os

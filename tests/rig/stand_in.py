@@ -1,4 +1,7 @@
-"""Takes a CLI's place where only process mechanics matter. It reports how it was started, and does as DO says."""
+"""Takes a CLI's place where only process mechanics matter.
+
+It reports how it was started, and does as DO says.
+"""
 
 import _signal
 import json
@@ -26,6 +29,7 @@ if "count" in do:
     received = []
     for number in _signal.SIGINT, _signal.SIGTERM:
         _signal.signal(number, lambda number, _: received.append(number))
+    open(os.path.expanduser("~/counting"), "w").close()
 print(json.dumps(report), flush=True)
 match do:
     case ["exit", status]:
@@ -35,10 +39,10 @@ match do:
         os.kill(os.getpid(), int(number))
     case ["sleep"]:
         _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
-        time.sleep(120)
+        time.sleep(600)
     case ["count"]:
         while not received:
             time.sleep(0.01)
-        time.sleep(0.5)
+        time.sleep(0.5)  # Time for a second signal, which should not come.
         os.write(2, f"received {received}\n".encode())
         sys.exit(7)

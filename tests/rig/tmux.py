@@ -1,8 +1,10 @@
 """A tmux server of the world's own, driven as a person would."""
 
+import os
 import re
+import termios
 
-from .terminal import enter, eventually
+from .terminal import PATIENCE, enter, eventually
 from .world import PROMPT
 
 
@@ -32,10 +34,18 @@ class Tmux:
     def text(self):
         return self("capture-pane", *self.target, "-pJ")
 
-    def until(self, condition, timeout=20):
+    @property
+    def modes(self):
+        pane = os.open(self.format("#{pane_tty}"), os.O_RDONLY | os.O_NOCTTY)
+        try:
+            return termios.tcgetattr(pane)
+        finally:
+            os.close(pane)
+
+    def until(self, condition, timeout=PATIENCE):
         return eventually(condition, timeout, lambda: self.text)
 
-    def expect(self, pattern, timeout=20):
+    def expect(self, pattern, timeout=PATIENCE):
         return self.until(lambda: re.search(pattern, self.text), timeout)
 
     def send_keys(self, *arguments):

@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import psutil
@@ -17,7 +16,7 @@ from .anthropic import Anthropic
 from .cleanup import processes_of, remove_world
 from .openai import OpenAI
 from .proxy import Proxy
-from .terminal import Terminal, eventually
+from .terminal import PATIENCE, Terminal, eventually, wait_for_keys
 
 RIG = Path(__file__).parent
 REPOSITORY = RIG.parent.parent
@@ -46,6 +45,7 @@ class World:
         self.mock = {"claude": Anthropic(), "codex": OpenAI()}
         self.proxy = Proxy(self.root / "ca.pem", list(self.mock.values()))
         self.terminals = []
+        self.opened = None  # The terminal in which a CLI was opened last.
         self.env = self.proxy.env | {
             "HOME": str(self.home),
             "PATH": f"{self.bin}:/usr/bin:/bin",
@@ -177,6 +177,23 @@ class World:
                     found.append(process)
         return found
 
+    def daemon(self):
+        """The one daemon that runs, once any that is stepping down has ended."""
+
+        def alone():
+            daemons = self.daemons()
+            return len(daemons) == 1 and daemons[0]
+
+        return eventually(alone)
+
+    def has_open(self, path):
+        """Whether a daemon has this file open, as it does while it waits for a lock on it."""
+        for daemon in self.daemons():
+            with contextlib.suppress(psutil.Error):
+                if str(path) in [file.path for file in daemon.open_files()]:
+                    return True
+        return False
+
     def close(self):
         remove_world(self.root)
         for terminal in self.terminals:
@@ -207,8 +224,9 @@ class World:
             terminal.press(shlex.join([provider, *args]) + "\r")
         else:
             terminal = self.terminal(provider, *args, **options)
-        terminal.expect(READY[provider], 60)
-        time.sleep(0.5)
+        terminal.expect(READY[provider])
+        wait_for_keys(terminal)
+        self.opened = terminal
         return terminal
 
     def say(self, terminal, provider, prompt):
@@ -220,7 +238,14 @@ class World:
             lambda: next((turn for turn in turns[before:] if prompt in turn.prompt), None)
         )
 
-    def launch(self, condition=lambda launch: True, timeout=20):
+    @contextlib.contextmanager
+    def busy(self, terminal, provider, prompt):
+        """Types a prompt whose turn goes on until the block ends."""
+        with self.proxy.holding(prompt):
+            self.say(terminal, provider, prompt)
+            yield self.launch(lambda launch: launch["activity"] == "busy")
+
+    def launch(self, condition=lambda launch: True, timeout=PATIENCE):
         """The one running launch, once it is confirmed and meets the condition."""
 
         def found():

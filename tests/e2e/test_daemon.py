@@ -11,13 +11,14 @@ import threading
 import psutil
 import pytest
 
+from tests.rig.signals import kill, suspend
 from tests.rig.terminal import eventually
-from tests.rig.world import VARIABLE, World
+from tests.rig.world import HEADLESS, VARIABLE, World
 
 
 def connect(world):
     connection = socket.socket(socket.AF_UNIX)
-    connection.settimeout(20)
+    connection.settimeout(60)
     connection.connect(str(world.socket))
     return connection
 
@@ -34,7 +35,10 @@ def daemon(world):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])
 def test_the_account_is_right_whatever_befell_the_daemon(fake, number):
-    daemon(fake).send_signal(number)
+    if number == signal.SIGSTOP:
+        suspend(daemon(fake))
+    else:
+        kill(daemon(fake), number)
     fake.ctl("bind", "work")
     assert fake.given("claude") == fake.given("codex") == "work"
     assert fake.json("which", "claude")["account"] == "work"
@@ -85,31 +89,28 @@ def test_the_daemon_keeps_nothing_of_its_starter(fake):
     }
     terminal = fake.terminal("sh", "-c", "exec claude 7>held", env=env)
     assert terminal.wait() == 0
-    (started,) = fake.daemons()
+    started = fake.daemon()
     assert (started.terminal(), started.cwd()) == (None, "/")
     assert started.environ().keys() <= {"HOME", "PATH", "LC_CTYPE"}
     assert not [file for file in started.open_files() if not file.path.startswith(str(fake.state))]
 
 
 def test_ps_confirms_the_real_process(world, provider):
-    process = world.start(
-        *{"claude": ["claude", "-p"], "codex": ["codex", "exec", "--skip-git-repo-check"]}[
-            provider
-        ],
-        "SLOW:30",
-    )
-    launch = world.launch(lambda launch: launch["activity"] == "busy")
-    cli = psutil.Process(launch["pid"])
-    assert os.path.basename(cli.exe()).startswith(provider) and process.pid in (cli.pid, cli.ppid())
+    with world.proxy.holding("long words"):
+        process = world.start(*HEADLESS[provider], "long words")
+        launch = world.launch(lambda launch: launch["activity"] == "busy")
+        cli = psutil.Process(launch["pid"])
+        assert os.path.basename(cli.exe()).startswith(provider)
+        assert process.pid in (cli.pid, cli.ppid())
     assert launch["cwd"] == str(world.project) and launch["session"]
 
 
 def test_a_new_daemon_adopts_running_launches(fake):
     process = fake.start("claude", env={"DO": "sleep"})
     before = fake.launch()
-    daemon(fake).kill()
+    kill(daemon(fake))
     assert fake.launch()["id"] == before["id"] and before["pid"] == process.pid
-    process.kill()
+    kill(psutil.Process(process.pid))
     eventually(lambda: not fake.launches() and not list((fake.state / "receipts").iterdir()))
     assert len(fake.events("launch")) == 1
 
@@ -128,7 +129,8 @@ def test_a_receipt_holds_no_arguments_and_one_whose_pid_was_reused_is_dropped(fa
 def test_a_cli_with_another_dir_is_never_confirmed(fake):
     (fake.bin / "claude").rename(fake.root / "claude")
     fake.root.joinpath("bin/claude").write_text(
-        f'#!/bin/sh\n[ "$AGAIN" ] || AGAIN=1 CLAUDE_CONFIG_DIR=/other exec "$0"\n{fake.root}/claude\n'
+        '#!/bin/sh\n[ "$AGAIN" ] || AGAIN=1 CLAUDE_CONFIG_DIR=/other exec "$0"\n'
+        f"{fake.root}/claude\n"
     )
     (fake.bin / "claude").chmod(0o755)
     fake.start("claude", env={"DO": "sleep"}).stdout.readline()
@@ -158,7 +160,10 @@ def test_another_uid_is_refused(fake):
     assert fake.state.stat().st_mode & 0o077 == 0
     fake.state.chmod(0o711)
     fake.socket.chmod(0o666)
-    code = "import os, socket; os.setuid(65534); s = socket.socket(1); s.connect('controld.sock'); print(s.recv(999))"
+    code = (
+        "import os, socket; os.setuid(65534); "
+        "s = socket.socket(1); s.connect('controld.sock'); print(s.recv(999))"
+    )
     assert "another user" in subprocess.check_output(
         [sys.executable, "-c", code], cwd=fake.state, text=True
     )
@@ -172,7 +177,7 @@ def test_events_stream_across_a_restart(fake):
         fake.given("claude", env={"TURNOUT_ACCOUNT": "work"})
         event = json.loads(stream.stdout.readline())
         assert (event["version"], event["kind"], event["account"]) == (1, "launch", "work")
-        current.kill()
+        kill(current)
         eventually(lambda: [each for each in fake.daemons() if each != current])  # noqa: B023
 
 

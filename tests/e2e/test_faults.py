@@ -2,18 +2,20 @@
 
 import contextlib
 import fcntl
+import itertools
 import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
 
 from tests.e2e.test_switching import idle_on, pool, talk
-from tests.rig.terminal import eventually
+from tests.rig.signals import has_ended, kill, suspend
+from tests.rig.terminal import eventually, wait_for_keys
 
 as_root = pytest.mark.skipif(
     os.getuid() != 0 or not shutil.which("unshare"), reason="mounts a file system"
@@ -73,19 +75,17 @@ def test_a_full_disk_leaves_the_config_as_it_was(fake):
 @pytest.mark.parametrize("call", ["write", "fsync", "/^rename"])
 def test_a_kill_during_a_write_leaves_the_old_state_or_the_new(fake, call):
     fake.ctl("bind", "work")
-    for count in 1, 2, 3:
-        fake.run(
-            "strace",
-            "-o",
-            os.devnull,
-            "-e",
-            f"inject={call}:signal=KILL:when={count}",
-            "ctl",
-            "rename",
-            fake.json("which", "claude")["account"],
-            f"name{count}",
-        )
+    # It is killed at its first such call, then at its second, and so on until it gets through.
+    for count in itertools.count(1):
+        old, new = fake.json("which", "claude")["account"], f"name{count}"
+        injection = f"inject={call}:signal=KILL:when={count}"
+        done = fake.run("strace", "-o", os.devnull, "-e", injection, "ctl", "rename", old, new)
         assert fake.given("claude") == fake.given("codex") == "work"
+        assert fake.json("which", "claude")["account"] in (old, new)
+        if done.returncode != -signal.SIGKILL:
+            break
+    assert done.returncode == 0, done
+    assert count > 1, "it was never killed"
 
 
 @as_root
@@ -155,7 +155,18 @@ def test_a_store_from_a_newer_version_is_refused_and_left_untouched(fake, store)
 SHIFTED_DAEMON = """
 import pathlib, sys, time
 clock, real = pathlib.Path(sys.argv.pop()), time.time
-time.time = lambda: real() + 86400 * int(clock.read_text() or 0)
+jumped_at = None
+
+def shifted():
+    global jumped_at
+    days = int(clock.read_text() or 0)
+    if days:
+        jumped_at = jumped_at or real()
+        if real() > jumped_at + 6:
+            clock.with_name("lived").touch()
+    return real() + 86400 * days
+
+time.time = shifted
 from controld.daemon.main import main
 main()
 """
@@ -169,7 +180,8 @@ def test_a_clock_jump_loses_no_launch_and_no_history(fake, jump):
     fake.start("claude", env={"DO": "sleep"})
     before = fake.launch()
     clock.write_text(jump)
-    time.sleep(6)
+    # Its slowest duty comes every 5 s, and has to meet the new time.
+    eventually(lambda: fake.launches() and clock.with_name("lived").exists())
     assert (
         fake.launch()["id"] == before["id"]
         and fake.given("claude", env={"TURNOUT_ACCOUNT": "work"}) == "work"
@@ -180,7 +192,7 @@ def test_a_clock_jump_loses_no_launch_and_no_history(fake, jump):
 
 def whole_and_running_on(world, terminal, provider, account):
     idle_on(world, account)
-    time.sleep(1)
+    wait_for_keys(terminal)
     turn = talk(world, terminal, provider, "second words")
     assert turn.account == account and "first words" in str(turn.body)
     assert [row["account"] for row in world.json("sessions")["sessions"]] == [account]
@@ -202,32 +214,72 @@ def session(world, provider):
     return terminal
 
 
-@pytest.mark.parametrize("step", ["checked", "stopping", "copying", "starting"])
+@contextlib.contextmanager
+def asking_for_a_switch(world):
+    """The block runs once the CLI has ended. Then `ctl` is killed, lest it start a daemon."""
+    cli = psutil.Process(world.launch()["pid"])
+    asking = world.start("ctl", "switch", "work")
+    eventually(lambda: has_ended(cli), explain=world.describe)
+    yield
+    kill(psutil.Process(asking.pid))
+
+
+@contextlib.contextmanager
+def held_when_checked(world, provider, terminal):
+    with world.busy(terminal, provider, "long words"):
+        assert "when this session is idle" in world.ctl("switch", "work", "--when-idle")
+        yield
+
+
+@contextlib.contextmanager
+def held_while_stopping(world, provider, terminal):
+    parent = psutil.Process(terminal.child.pid)
+    suspend(parent)
+    with asking_for_a_switch(world):
+        assert not world.transcripts(provider, "work")
+    yield
+    parent.resume()
+
+
+@contextlib.contextmanager
+def held_while_copying(world, provider, terminal):
+    path = world.state / f"locks/move-{world.launch()['session'][-1]}"
+    path.parent.mkdir(exist_ok=True)
+    with path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with asking_for_a_switch(world):
+            eventually(lambda: world.has_open(path))
+            assert not world.transcripts(provider, "work")
+        yield
+
+
+@contextlib.contextmanager
+def held_while_starting(world, provider, terminal):
+    gate = world.root / "gate"
+    wait = f"touch {gate}; while [ -e {gate} ]; do sleep 0.05; done"
+    # Only the first successor waits: no probe does, and no CLI that is started again.
+    first = f'[ "$TURNOUT_LAUNCH" ] && mkdir {gate}.once 2>/dev/null'
+    before_the_cli(world, provider, f"if {first}; then {wait}; fi")
+    with asking_for_a_switch(world):
+        eventually(gate.exists)
+        assert world.transcripts(provider, "work")
+    yield
+    gate.unlink()
+
+
+HELD_AT = {
+    "checked": held_when_checked,
+    "stopping": held_while_stopping,
+    "copying": held_while_copying,
+    "starting": held_while_starting,
+}
+
+
+@pytest.mark.parametrize("step", HELD_AT)
 def test_a_daemon_that_is_killed_during_a_switch(world, provider, session, step):
-    launch, (daemon,), parent = world.launch(), world.daemons(), psutil.Process(session.child.pid)
-    (world.state / "locks").mkdir(exist_ok=True)
-    with (world.state / f"locks/move-{launch['session'][-1]}").open("w") as lock:
-        if step == "checked":
-            world.say(session, provider, "SLOW:3")
-            world.launch(lambda launch: launch["activity"] == "busy")
-            world.ctl("switch", "work", "--when-idle")
-        else:
-            {
-                "stopping": parent.suspend,
-                "copying": lambda: fcntl.flock(lock, fcntl.LOCK_EX),
-                "starting": lambda: before_the_cli(world, provider, "sleep 2"),
-            }[step]()
-            asking = world.start("ctl", "switch", "work")
-            eventually(
-                lambda: (
-                    not psutil.pid_exists(launch["pid"])
-                    or psutil.Process(launch["pid"]).status() == "zombie"
-                )
-            )
-            time.sleep(0.5)
-            asking.kill()
-        daemon.kill()
-        parent.resume()
+    daemon = world.daemon()
+    with HELD_AT[step](world, provider, session):
+        kill(daemon)
     whole_and_running_on(world, session, provider, "work")
 
 
@@ -260,10 +312,10 @@ def test_a_first_turn_that_reaches_the_disk_only_as_the_cli_stops_comes_along(wo
     terminal = world.open("claude")
     talk(world, terminal, "claude", "first words")
     (transcript,) = eventually(lambda: world.transcripts("claude", "main"))
-    time.sleep(1)
+    eventually(lambda: b"answered by main" in transcript.read_bytes())
     cli, parent = psutil.Process(world.launch()["pid"]), psutil.Process(terminal.child.pid)
     unflushed = transcript.rename(world.root / "unflushed")
-    parent.suspend()
+    suspend(parent)
     asking = world.start("ctl", "switch", "work")
     eventually(lambda: cli.status() == psutil.STATUS_ZOMBIE)
     unflushed.replace(transcript)

@@ -12,7 +12,10 @@ FOREIGN = """#!/bin/sh
 export CLAUDE_CONFIG_DIR=/its/own/idea
 IFS=:
 for dir in $PATH; do
-    if [ -x "$dir/claude" ] && [ "$dir/claude" != "$0" ]; then {how} "$dir/claude" --added "$@"; exit; fi
+    if [ -x "$dir/claude" ] && [ "$dir/claude" != "$0" ]; then
+        {how} "$dir/claude" --added "$@"
+        exit
+    fi
 done
 """
 
@@ -94,8 +97,8 @@ def test_crons_bare_environment_finds_the_cli_and_its_node(world, provider, daem
 def test_each_refusal_is_one_line_with_cause_and_remedy(fake):
     line = fake.refusal("claude", env={"TURNOUT_ACCOUNT": "wrok"})
     assert (
-        line
-        == 'turnout: no Claude account "wrok" (named by TURNOUT_ACCOUNT). Accounts: main, work, spare.\n'
+        line == 'turnout: no Claude account "wrok" (named by TURNOUT_ACCOUNT). '
+        "Accounts: main, work, spare.\n"
     )
     assert "no length of time" in fake.refusal("claude", "-p", env={"TURNOUT_WAIT": "soon"})
     assert "TURNOUT_MODE" in fake.refusal("claude", "-p", env={"TURNOUT_MODE": "always"})

@@ -6,8 +6,10 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
+from tests.rig.signals import kill, suspend
 from tests.rig.terminal import eventually
 from tests.rig.world import HEADLESS, PROMPT
 
@@ -49,7 +51,11 @@ def effects(world):
 def test_a_job_that_meets_a_limit_finishes_as_one_run(pooled, provider, flags, stdin):
     limit(pooled, provider, "main", after_tool=True)
     done = pooled.ask(
-        provider, *MAY_WRITE[provider], *flags, *[JOB] * (not stdin), input=JOB if stdin else None
+        provider,
+        *MAY_WRITE[provider],
+        *flags,
+        *([] if stdin else [JOB]),
+        input=JOB if stdin else None,
     )
     assert (done.returncode, effects(pooled), accounts(pooled, provider)) == (
         0,
@@ -104,15 +110,10 @@ def test_claudes_restrictions_hold_and_only_the_rest_of_its_budget(pooled):
         "--max-turns",
         "5",
     ]
-    running = pooled.start("claude", "-p", "RUN:true", *flags)
-    pooled.mock["claude"].accounts[
-        "work"
-    ].mode = "overloaded"  # Its retry keeps the successor there to be seen.
-    successor = eventually(
-        lambda: next(
-            (line for p in pooled.processes() if "--resume" in (line := command_line(p))), None
-        )
-    )
+    with pooled.proxy.holding("Continue."):
+        running = pooled.start("claude", "-p", "RUN:true", *flags)
+        eventually(lambda: "work" in accounts(pooled, "claude"))
+        successor = next(line for line in leftovers(pooled) if "--resume" in line)
     running.wait()
     first, last = pooled.mock["claude"].turns[0].body, pooled.mock["claude"].turns[-1].body
     assert first["model"] == last["model"] and "Write" not in [
@@ -128,7 +129,7 @@ def test_claudes_restrictions_hold_and_only_the_rest_of_its_budget(pooled):
 def command_line(process):
     try:
         return process.cmdline()
-    except Exception:
+    except psutil.Error:
         return []
 
 
@@ -255,17 +256,31 @@ def test_a_run_that_runs_out_names_the_command_that_resumes_it(pooled, provider)
 
 
 @pytest.mark.parametrize("part_way", [True, False])
-def test_with_one_account_a_run_waits_for_the_reset(bare, provider, part_way):
+def test_with_one_account_a_run_waits_for_the_reset(bare, provider, part_way, monkeypatch):
     bare.enable()
-    limit(bare, provider, "main", after_tool=part_way, reset_in=7)
-    if not part_way:
-        bare.ask(provider)
-    running = bare.start(
-        *HEADLESS[provider], *MAY_WRITE[provider], JOB, env={"TURNOUT_WAIT": "90s"}
-    )
-    eventually(lambda: bare.events("wait"))
+    mock = bare.mock[provider]
+    answer = mock.answer
+
+    def postponing(request):
+        """However slow the machine is, the reset stays ahead until the run waits for it."""
+        mock.accounts["main"].since = int(time.time())
+        return answer(request)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(mock, "answer", postponing)
+        limit(bare, provider, "main", after_tool=part_way, reset_in=7)
+        if not part_way:
+            bare.ask(provider)
+        running = bare.start(
+            *HEADLESS[provider], *MAY_WRITE[provider], JOB, env={"TURNOUT_WAIT": "90s"}
+        )
+        eventually(lambda: bare.events("wait"))
+        eventually(lambda: [launch["activity"] for launch in bare.launches()] == ["waiting"])
+        parent = psutil.Process(running.pid)
+        suspend(parent)
     assert [launch["activity"] for launch in bare.launches()] == ["waiting"]
-    bare.daemons()[0].kill()
+    kill(bare.daemon())
+    parent.resume()
     assert (running.communicate()[0], running.returncode, effects(bare)) == (
         "answered by main\n",
         0,
@@ -318,18 +333,21 @@ def leftovers(world):
 @pytest.mark.parametrize("how", ["sigterm", "timeout", "closed pipe"])
 def test_a_wrapped_run_ends_as_a_direct_one(pooled, provider, how):
     flags = ["--json"] if provider == "codex" else ["--output-format", "stream-json", "--verbose"]
-    statuses = []
-    for env in {"TURNOUT_OFF": "1"}, {}:
+    argv = [*(["timeout", "120"] if how == "timeout" else []), *HEADLESS[provider], *flags]
+
+    def status(env):
         before = len(pooled.mock[provider].turns)
-        process = pooled.start(
-            *["timeout", "60"] * (how == "timeout"), *HEADLESS[provider], *flags, "SLOW:2", env=env
-        )
-        eventually(lambda: pooled.mock[provider].turns[before:])  # noqa: B023
-        process.stdout.close() if how == "closed pipe" else process.send_signal(
-            signal.SIGALRM if how == "timeout" else signal.SIGTERM
-        )
-        statuses.append(process.wait())
-    assert statuses[0] == statuses[1]
+        with pooled.proxy.holding("long words"):
+            process = pooled.start(*argv, "long words", env=env)
+            eventually(lambda: pooled.mock[provider].turns[before:])
+            if how == "closed pipe":
+                process.stdout.close()
+            else:  # With the reply held back, only the signal can end it.
+                number = signal.SIGALRM if how == "timeout" else signal.SIGTERM
+                kill(psutil.Process(process.pid), number)
+        return process.wait()
+
+    assert status({"TURNOUT_OFF": "1"}) == status({})
     eventually(lambda: not leftovers(pooled))
 
 
@@ -343,26 +361,22 @@ def test_sigterm_ends_a_waiting_run(pooled):
     eventually(lambda: not leftovers(pooled) and not pooled.launches())
 
 
+@pytest.mark.timeout(400)
 def test_twenty_jobs_that_meet_one_limit_all_finish(pooled, provider):
-    wait = "echo done >> effect; while [ ! -e go ]; do sleep 0.5; done"
-    jobs = [
-        pooled.start(*HEADLESS[provider], *MAY_WRITE[provider], f"RUN:{wait}") for _ in range(20)
-    ]
-    eventually(lambda: (pooled.project / "effect").exists() and effects(pooled) == 20, 120)
-    limit(pooled, provider, "main")
-    (pooled.project / "go").touch()
+    # Each is granted its tool call before the limit, and gets it after.
+    with pooled.proxy.holding("RUN:echo done") as held:
+        jobs = [pooled.start(*HEADLESS[provider], *MAY_WRITE[provider], JOB) for _ in range(20)]
+        eventually(lambda: sum(1 for request in held if request.body.get("tools")) == 20, 200)
+        limit(pooled, provider, "main")
     results = [(job.communicate()[0], job.returncode) for job in jobs]
-    # Codex stops waiting for a slow tool after some seconds, so a job may finish before the limit.
-    assert (
-        set(results) <= {("answered by work\n", 0), ("answered by main\n", 0)}
-        and effects(pooled) == 20
-    )
-    assert len(pooled.events("switch")) == results.count(("answered by work\n", 0)) > 0
+    assert results == [("answered by work\n", 0)] * 20
+    assert effects(pooled) == len(pooled.events("switch")) == 20
 
 
 @pytest.mark.parametrize("flags", [[], ["--output-format", "stream-json"]])
 def test_large_and_odd_output_passes_whole(pooled, flags):
-    code = "open(1, 'wb').write(b'\\xff\\r\\n' + b'x' * 9_000_000 + b'\\n' + b'line\\n' * 100_000 + b'end')"
+    data = r"b'\xff\r\n' + b'x' * 9_000_000 + b'\n' + b'line\n' * 100_000 + b'end'"
+    code = f"open(1, 'wb').write({data})"
     pooled.stand_in(f"#!{sys.executable}\n{code}\n")
     direct, wrapped = (
         subprocess.run(

@@ -96,10 +96,11 @@ def test_ctrl_c_reaches_the_cli_once(fake, kind):
     if kind == "terminal":
         fake.ctl("pool", "team", "main", "work")
     shell = fake.shell({"DO": "count"} | (WRAPPED if kind == "headless" else {}))
-    shell.press(f"claude {'-p' * (kind == 'headless')}; echo status $?\r")
+    command = "claude -p" if kind == "headless" else "claude"
+    shell.press(f"{command}; echo status $?\r")
     assert fake.launch()["wrapped"] == (kind != "exec")
     eventually(lambda: kind == "headless" or "umask" in shell.text.replace("\n", ""))
-    shell.until(lambda: fake.launches()[0]["age"] > 0.5)
+    shell.until((fake.home / "counting").exists)
     shell.press("\x03")
     shell.expect(rf"(?s)received \[2\].*status 7\n{PROMPT}")
 

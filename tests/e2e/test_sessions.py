@@ -5,8 +5,10 @@ import os
 import socket
 import time
 
+import psutil
 import pytest
 
+from tests.rig.signals import has_ended, suspend
 from tests.rig.terminal import eventually
 from tests.rig.world import HEADLESS, VARIABLE
 
@@ -92,17 +94,18 @@ def test_a_diverged_copy_is_never_overwritten_unasked(world, provider, how):
     kept, dropped = ("on work", "on main") if how == "--replace" else ("on main", "on work")
     assert kept in last_request(world, provider) and dropped not in last_request(world, provider)
     asides = list(world.dir(provider, "main").rglob("*.replaced-*"))
-    assert [b"said on main" in path.read_bytes() for path in asides] == [True] * (
-        how == "--replace"
-    )
+    expected = [True] if how == "--replace" else []
+    assert [b"said on main" in path.read_bytes() for path in asides] == expected
 
 
 def test_a_running_session_needs_while_running_and_a_running_target_refuses(world, provider):
     session = begin(world, provider, "main", "first words")
-    world.start(*HEADLESS[provider], *RESUME[provider], session, "SLOW:60")
-    world.launch(lambda launch: launch["activity"] == "busy")
-    eventually(lambda: b"SLOW:60" in world.transcripts(provider, "main")[0].read_bytes())
-    time.sleep(1)
+    with world.proxy.holding("long words") as held:
+        world.start(*HEADLESS[provider], *RESUME[provider], session, "long words")
+        launch = world.launch(lambda launch: launch["activity"] == "busy")
+        (path,) = world.transcripts(provider, "main")
+        eventually(lambda: held and b"long words" in path.read_bytes())
+        suspend(psutil.Process(launch["pid"]))  # It stays in its turn, and writes no more.
     assert "--while-running" in world.ctl("move", session, "work", status=1)
     with world.transcripts(provider, "main")[0].open("a") as transcript:
         transcript.write('{"half a line')
@@ -187,7 +190,7 @@ def test_a_handoff_gives_a_fresh_session_the_old_text_in_a_private_file(world, p
 
 
 def test_a_name_that_the_user_gave_a_session_is_its_title(world, provider):
-    terminal = world.open(provider, *["--no-daemon"] * (provider == "codex"))
+    terminal = world.open(provider, *(["--no-daemon"] if provider == "codex" else []))
     world.say(terminal, provider, "first words")
     world.launch(lambda launch: launch["activity"] == "idle")
     terminal.enter("/rename Quince season")
@@ -240,9 +243,9 @@ def test_a_daemon_killed_while_codex_forgets_a_session_costs_no_file(world):
     (rollout,) = world.transcripts("codex", "main")
     before, real = rollout.read_bytes(), (world.bin / "codex").resolve()
     # The deletion comes late, when the next daemon is up already.
-    world.stand_in(
-        f'#!/bin/sh\n[ "$1" != delete ] || {{ kill -9 $PPID; sleep 2; }}\nexec {real} "$@"\n'
-    )
+    daemon, gate = world.daemon(), world.root / "gate"
+    delay = f"kill -9 $PPID; until [ -e {gate} ]; do sleep 0.05; done"
+    world.stand_in(f'#!/bin/sh\n[ "$1" != delete ] || {{ {delay}; }}\nexec {real} "$@"\n')
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(world.socket))
         request = {
@@ -254,7 +257,10 @@ def test_a_daemon_killed_while_codex_forgets_a_session_costs_no_file(world):
         }
         connection.sendall(json.dumps(request).encode() + b"\n")
         assert connection.recv(1) == b""
-    eventually(lambda: not world.daemons())
-    world.ctl("daemon", "start")
+    eventually(lambda: has_ended(daemon) and not world.daemons())
+    starting = world.start("ctl", "daemon", "start")
+    eventually(lambda: world.has_open(world.state / f"locks/move-{session[-1]}"))
+    gate.touch()
+    assert starting.wait() == 0
     eventually(lambda: "brought back" in (world.run("cat", world.state / "controld.log").stdout))
     assert rollout.read_bytes() == before and list(rollout.parent.iterdir()) == [rollout]

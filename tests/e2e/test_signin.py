@@ -2,11 +2,15 @@
 
 import http.client
 import re
+import signal
 from urllib.parse import parse_qs, urlsplit
 
+import psutil
 import pytest
 
+from tests.rig.signals import kill
 from tests.rig.tmux import Tmux
+from tests.rig.world import HEADLESS
 
 # Codex's login server has a fixed port.
 pytestmark = [pytest.mark.needs("tmux"), pytest.mark.xdist_group("login")]
@@ -63,9 +67,8 @@ def test_claude_from_one_account_to_two_in_one_command(bare):
 def test_codex_signs_in(bare, route):
     add_skill(bare.enable().dir("codex", "main"), "AGENTS.md")
     tmux = Tmux(bare)
-    tmux.press(
-        f"ctl add codex new --share setup --pool own {'--device-auth' * (route == 'device')}\r"
-    )
+    flag = "--device-auth" if route == "device" else ""
+    tmux.press(f"ctl add codex new --share setup --pool own {flag}\r")
     if route == "browser":
         target = f"/auth/callback?code=x&state={login_state(tmux)}"
         for _ in range(2):
@@ -98,13 +101,13 @@ def test_a_codex_login_is_not_revoked_by_accident(world):
     login = world.dir("codex", "work") / "auth.json"
     before = login.read_bytes()
     assert "--force" in world.ctl("login", "codex:work", "--device-auth", status=1)
-    running = world.start(
-        "codex", "exec", "--skip-git-repo-check", "SLOW:30", env={"TURNOUT_ACCOUNT": "work"}
-    )
-    launch = world.launch(lambda launch: launch["activity"] == "busy")
-    assert launch["id"] in world.ctl("login", "codex:work", "--device-auth", "--force", status=1)
-    assert login.read_bytes() == before
-    running.terminate()
+    with world.proxy.holding("long words"):
+        running = world.start(*HEADLESS["codex"], "long words", env={"TURNOUT_ACCOUNT": "work"})
+        launch = world.launch(lambda launch: launch["activity"] == "busy")
+        refusal = world.ctl("login", "codex:work", "--device-auth", "--force", status=1)
+        assert launch["id"] in refusal
+        assert login.read_bytes() == before
+        kill(psutil.Process(running.pid), signal.SIGTERM)
     running.wait()
     assert "newcomer@example.test" in world.ctl("login", "codex:work", "--device-auth", "--force")
     assert world.answered_by("codex", env={"TURNOUT_ACCOUNT": "work"}) == "newcomer"

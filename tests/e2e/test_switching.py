@@ -2,12 +2,12 @@
 
 import json
 import re
-import time
 
 import psutil
 import pytest
 
-from tests.rig.terminal import eventually
+from tests.rig.signals import has_ended, kill
+from tests.rig.terminal import PATIENCE, eventually, wait_for_keys, within
 from tests.rig.tmux import Tmux
 from tests.rig.world import PROMPT
 
@@ -16,6 +16,7 @@ MAY_WRITE = {
     "claude": ["--allowedTools=Bash"],
     "codex": ["-s", "danger-full-access", "-a", "never"],
 }
+ALONE = {"claude": [], "codex": ["--no-daemon"]}
 ASK = {"claude": "/account", "codex": "!ctl switch"}
 QUIT = {"claude": "/exit", "codex": "/quit"}
 
@@ -24,7 +25,7 @@ def pool(world, mode, *names):
     world.ctl("pool", "team", *(names or ("main", "work")), "--mode", mode)
 
 
-def idle_on(world, account, timeout=30):
+def idle_on(world, account, timeout=PATIENCE):
     return world.launch(
         lambda row: (
             (row["account"], row["activity"], row["switching_to"]) == (account, "idle", None)
@@ -42,7 +43,7 @@ def talk(world, terminal, provider, prompt):
 def switch(world, account):
     assert f"now on {account}" in world.ctl("switch", account)
     launch = idle_on(world, account)
-    time.sleep(0.7)  # Until it takes keys.
+    wait_for_keys(world.opened)
     return launch
 
 
@@ -108,11 +109,14 @@ def test_in_other_modes_nothing_moves_until_asked(world, provider, mode):
     if mode:
         pool(world, mode)
     mock = world.mock[provider]
-    terminal = world.open(provider, *MAY_WRITE[provider], *["--no-daemon"] * (provider == "codex"))
+    terminal = world.open(provider, *MAY_WRITE[provider], *ALONE[provider])
     mock.accounts["main"].after_tool = "weekly"
     terminal.enter(JOB)
     eventually(lambda: world.events("limit"), explain=world.describe)
-    time.sleep(1)
+    world.launch(lambda launch: launch["activity"] in ("idle", "waiting"))
+    if mode == "offer":
+        terminal.until(lambda: f"{ASK[provider]} work\x07".encode() in terminal.raw)
+    assert not within(1, lambda: world.events("switch"))
     launch = world.launch()
     assert (launch["account"], launch["offer"]) == ("main", "work" if mode == "offer" else None)
     assert (
@@ -126,7 +130,7 @@ def test_in_other_modes_nothing_moves_until_asked(world, provider, mode):
         )
         assert world.launch()["pid"] == launch["pid"]
         return
-    assert "now on work" in world.ctl("switch", *["work"] * (mode == "manual"))
+    assert "now on work" in world.ctl("switch", *(["work"] if mode == "manual" else []))
     terminal.expect("answered by work", 60)
     assert (world.project / "effect").read_text() == "done\n"
 
@@ -138,13 +142,14 @@ def test_asking_from_inside_costs_no_model_call_and_sends_no_continue(world, pro
         terminal.expect(re.escape("turnout: on main (main@example.test)"))
     terminal.enter(ASK[provider])
     terminal.expect("Choices: work")
+    idle_on(world, "main")
     terminal.enter(f"{ASK[provider]} spare")
     idle_on(world, "spare")
-    time.sleep(1)
+    wait_for_keys(terminal)
     session = talk(world, terminal, provider, "first words") and world.launch()["session"]
     terminal.enter(f"{ASK[provider]} work")
     assert idle_on(world, "work")["session"] == session
-    time.sleep(1)
+    wait_for_keys(terminal)
     if provider == "claude":
         terminal.expect("turnout: now on work")
     assert "first words" in str(talk(world, terminal, provider, "second words").body)
@@ -152,16 +157,36 @@ def test_asking_from_inside_costs_no_model_call_and_sends_no_continue(world, pro
     assert "Continue." not in str(world.mock[provider].turns[-1].body)
 
 
+# The keys that take back the last message, each with what the screen shows after it.
+REWIND = {
+    "claude": [
+        ("\x1b[A", r"(?s)Rewind.*❯ beta words"),
+        ("\r", r"❯ 1\. Restore conversation"),
+        ("\r", r"─\n❯\sbeta words"),
+    ],
+    "codex": [
+        ("\x1b", "esc again"),
+        ("\x1b", "Browsing transcript"),
+        ("\r", r"(?s)Conversation reverted.*› beta words"),
+    ],
+}
+# The other commands clear the screen. The mock cannot compact for Codex, which says so.
+CONFIRMATIONS = {
+    "/branch": "Branched session",
+    "/fork": "Fork created",
+    "/compact": "(?i)compacted|Error running remote compact",
+}
+
+
 def edit_last_message(terminal, provider):
-    keys = (
-        ["\x1b", "\x1b", "\r"] if provider == "codex" else ["/rewind", "\r", "\x1b[A", "\r", "\r"]
-    )
-    for key in keys:
+    if provider == "claude":
+        terminal.enter("/rewind")
+        terminal.expect(r"❯ \(current\)")
+    for key, shown in REWIND[provider]:
         terminal.press(key)
-        time.sleep(0.6)
-    if provider == "codex":
-        terminal.expect(r"(?s)Conversation reverted.*› beta words")
+        terminal.expect(shown)
     terminal.press("\x15")
+    terminal.until(lambda: not re.search(REWIND[provider][-1][1], terminal.text))
 
 
 @pytest.mark.parametrize(
@@ -184,7 +209,11 @@ def test_there_and_back_keeps_the_session_and_every_turn(world, provider, step):
         edit_last_message(terminal, provider)
     else:
         terminal.enter(step)
-        time.sleep(2)
+        if step in CONFIRMATIONS:
+            terminal.expect(CONFIRMATIONS[step])
+        else:
+            terminal.until(lambda: "beta words" not in terminal.text)
+        wait_for_keys(terminal)
     before = str(talk(world, terminal, provider, "gamma words").body)
     session = world.launch()["session"]
     assert (session == first) == (step in ("/compact", "edit"))
@@ -200,12 +229,11 @@ def test_there_and_back_keeps_the_session_and_every_turn(world, provider, step):
 def test_a_busy_session_is_refused_or_switched_later(world, provider):
     pool(world, "manual")
     terminal = world.open(provider)
-    world.say(terminal, provider, "SLOW:4")
-    world.launch(lambda launch: launch["activity"] == "busy")
-    assert "--when-idle" in world.ctl("switch", "work", status=1)
-    world.ctl("switch", "spare", "--when-idle")
-    assert "called off" in world.ctl("switch", "--cancel")
-    assert "when this session is idle" in world.ctl("switch", "work", "--when-idle")
+    with world.busy(terminal, provider, "long words"):
+        assert "--when-idle" in world.ctl("switch", "work", status=1)
+        world.ctl("switch", "spare", "--when-idle")
+        assert "called off" in world.ctl("switch", "--cancel")
+        assert "when this session is idle" in world.ctl("switch", "work", "--when-idle")
     idle_on(world, "work")
     assert b"answered by main" in world.transcripts(provider, "work")[0].read_bytes()
 
@@ -222,7 +250,7 @@ def test_a_background_shell_turns_a_switch_into_an_offer(world):
     pool(world, "auto")
     terminal = world.open("claude", *MAY_WRITE["claude"])
     world.mock["claude"].accounts["main"].after_tool = "limit"
-    terminal.enter("RUNBG:sleep 100")
+    terminal.enter("RUNBG:sleep 600")
     world.launch(lambda launch: launch["offer"] == "work")
     assert "background shell would be killed" in world.ctl("switch", status=1)
     assert "now on work" in world.ctl("switch", "--force")
@@ -254,6 +282,7 @@ def test_only_the_session_that_was_refused_moves(world, provider):
     world.mock[provider].accounts["main"].mode = "limit"
     refused.enter("second words")
     refused.expect("answered by work", 60)
+    eventually(lambda: world.launches()[0]["offer"], explain=world.describe)
     assert [(launch["account"], launch["offer"]) for launch in world.launches()] == [
         ("main", "work"),
         ("work", None),
@@ -293,6 +322,7 @@ def test_codexs_account_check_rolls_back_and_later_switches_are_declined(world):
         "switch", "work", status=1
     )
     back = idle_on(world, "main")
+    wait_for_keys(terminal)
     assert "created with a different" in world.ctl("switch", "work", "--force", status=1)
     assert world.launch()["pid"] == back["pid"]
     assert "first words" in str(talk(world, terminal, "codex", "second words").body)
@@ -328,7 +358,7 @@ def test_a_successor_at_the_providers_dialog_is_waiting(world, provider):
     terminal.expect("(?i)trust")
     if re.search(r"❯ (\d\. )?No", terminal.text):
         terminal.press("\x1b[B")
-        time.sleep(0.3)
+        terminal.expect(r"❯ (\d\. )?Yes")
     terminal.press("\r")
     idle_on(world, "work")
 
@@ -336,7 +366,7 @@ def test_a_successor_at_the_providers_dialog_is_waiting(world, provider):
 def test_a_continue_that_codex_drops_is_sent_exactly_once(world):
     real = (world.bin / "codex").resolve()
     (world.bin / "codex").unlink()
-    # The real Codex, with the drop that it makes about once in ten times made certain for the first successor.
+    # The real Codex drops the prompt about once in ten times. Here the first successor always does.
     (world.bin / "codex").write_text(
         f'#!/bin/bash\nif [ "${{@: -1}}" = Continue. ] && mkdir {world.root}/dropped 2>/dev/null; '
         f'then set -- "${{@:1:$#-1}}"; fi\nexec {real} "$@"\n'
@@ -359,14 +389,15 @@ def test_a_wrapped_session_behaves_as_a_direct_one_in_tmux(world, provider):
     for pooled in False, True:
         if pooled:
             pool(world, "manual")
-        world.open(provider, *["--no-daemon"] * (provider == "codex"), terminal=tmux)
+        world.open(provider, *ALONE[provider], terminal=tmux)
         assert world.launch()["wrapped"] == pooled
         names.append(tmux.format("#{pane_current_command} #{@turnout_account}"))
         if not pooled:
             tmux.enter(QUIT[provider])
             tmux.until(lambda: not world.launches())
+            tmux.expect(f"{PROMPT}$")
             tmux.press("clear\r")
-            time.sleep(0.3)
+            tmux.until(lambda: tmux.text == PROMPT)
     assert names[0] == names[1] and names[0].endswith(" main")
     tmux.press("\x1a")
     tmux.expect("Stopped")
@@ -378,6 +409,7 @@ def test_a_wrapped_session_behaves_as_a_direct_one_in_tmux(world, provider):
     switch(world, "work")
     tmux.until(lambda: tmux.format("#{@turnout_account}") == "work")
     cli = psutil.Process(world.launch()["pid"])
+    assert not has_ended(cli)
     tmux("kill-server")
     eventually(lambda: not world.launches() and cli not in world.processes())
 
@@ -387,14 +419,12 @@ def test_the_cli_outlives_the_daemon_and_not_its_parent(world, provider):
     shell = world.shell()
     world.open(provider, terminal=shell)
     cli = psutil.Process(world.launch()["pid"])
-    world.daemons()[0].kill()
+    kill(world.daemon())
     assert (
         talk(world, shell, provider, "first words").account == "main"
         and world.launch()["pid"] == cli.pid
     )
-    next(
-        parent for parent in cli.parents() if str(world.shims / provider) in parent.cmdline()
-    ).kill()
+    kill(next(each for each in cli.parents() if str(world.shims / provider) in each.cmdline()))
     eventually(lambda: cli not in world.processes())
     assert b"first words" in world.transcripts(provider, "main")[0].read_bytes()
 
@@ -422,6 +452,7 @@ def test_the_command_that_an_unwrapped_codex_is_shown_works_right_after_quitting
     assert "is running on main" in world.ctl(*command.split()[1:], status=1)
     shell.enter("/quit")
     eventually(lambda: not world.launches())
+    shell.expect(f"{PROMPT}$")
     shell.press(f"{command} --resume\r")
     idle_on(world, "work")
 

@@ -72,7 +72,8 @@ def test_the_newest_session_by_its_id(line, expected):
         ),
         (
             "claude -p hello --permission-mode plan --tools Read",
-            "claude --allow-account-switch Continue. --resume ID --print --permission-mode plan --tools Read",
+            "claude --allow-account-switch Continue. --resume ID --print "
+            "--permission-mode plan --tools Read",
             "/own",
         ),
         (

@@ -134,7 +134,8 @@ def test_the_hot_path_imports_nothing_heavy(fake):
         return {line.split("|")[-1].strip() for line in lines}
 
     added = imported(fake.shims / "claude") - imported("-c", "pass")
-    assert added == {"shim", "shim.launch", "shim.client", "_json", "_socket"}
+    ours = {"shim", "shim.launch", "shim.ask", "shim.plan", "shim.client"}
+    assert added == ours | {"_json", "_socket"}
 
 
 def test_reports_import_nothing_heavy(fake):

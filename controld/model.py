@@ -90,6 +90,12 @@ class Pool(Struct, frozen=True):
     members: dict[str, tuple[str, ...]]
     mode: Mode = "offer"
     threshold: float = THRESHOLD
+    model_limits: bool = False  # One model's limit moves work as the whole account's does.
+
+
+class Alerts(Struct, frozen=True):
+    command: tuple[str, ...]
+    on: tuple[str, ...] | None = None  # Kinds of event. None stands for the default ones.
 
 
 class Config(Struct, frozen=True):
@@ -98,6 +104,7 @@ class Config(Struct, frozen=True):
     bindings: dict[str, Binding] = {}
     pools: dict[str, Pool] = {}
     removed: tuple[str, ...] = ()
+    alerts: Alerts | None = None
 
     def uses(self) -> Iterator[tuple[str, str, str]]:
         """Each provider and account name that a rule depends on, and that rule."""
@@ -124,6 +131,17 @@ class Window(Struct, frozen=True):
     at: float = 0
 
 
+class LimitHit(Struct, frozen=True):
+    """A real request that the provider refused for a limit."""
+
+    at: float
+    until: float | None = None
+    model: str | None = None  # Set where the limit is one model's own.
+    count: int = 1  # How many came in a row.
+    confirmed: bool = False  # A later probe showed the limit too.
+    doubted: bool = False  # A later probe showed room, and the next request will tell.
+
+
 class Reading(Struct, frozen=True):
     """One piece of evidence, dated by when the provider gave it. None says nothing."""
 
@@ -133,6 +151,9 @@ class Reading(Struct, frozen=True):
     allowed: bool | None = None
     extra: bool | None = None  # Paid usage with room.
     models: tuple[str, ...] | None = None
+    hit: LimitHit | None = None
+    served: str | None = None  # A model that answered a request sent after `at`.
+    undated: bool = False  # The figures were seen at `at`, but may be much older.
 
 
 class Usage(Struct, frozen=True):
@@ -146,6 +167,9 @@ class Usage(Struct, frozen=True):
     extra: bool = False
     extra_at: float = 0
     models: tuple[str, ...] | None = None
+    hits: tuple[LimitHit, ...] = ()  # At most one for the account, and one for each model.
+    spent_since: float | None = None  # Set from the event that says "limit" to that of its reset.
+    warned: tuple[str, ...] = ()  # The windows whose high figure has had its event.
 
 
 class ProbeResult(Struct, frozen=True):
@@ -278,6 +302,8 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     began: float | None = None  # The start of the first attempt.
     deadline: float | None = None
     asleep: bool = False
+    wake_at: float | None = None
+    label: str | None = None  # TURNOUT_LABEL.
     tried: tuple[str, ...] = ()
     left: tuple[tuple[str, float], ...] = ()  # Accounts that it left by itself, and when.
     switch: Switch | None = None  # The one that started this attempt, or that it falls back from.
@@ -292,6 +318,12 @@ class Event(Struct, frozen=True):
     to: str | None = None
     reason: str | None = None
     cwd: str | None = None
+    session: str | None = None
+    status: int | None = None  # A shell's exit status.
+    resets_at: float | None = None
+    label: str | None = None
+    subcommand: bool = False  # Its launch is one such as `mcp list`, which calls no model.
+    repeat: bool = False  # An earlier event reported the same limit.
 
 
 class Lineage(Struct):

@@ -84,13 +84,21 @@ class StatuslineRequest(Request):
 
 
 class HistoryRequest(ReportRequest):
-    since: float | None = None
+    since: float | None = None  # Seconds ago.
     kinds: list[str] | None = None
     limit: int | None = None
+    account: str | None = None
+    directory: str | None = None
+    label: str | None = None
+    subcommands: bool = False
 
 
-class EventsRequest(Request):
-    pass
+class EventsRequest(HistoryRequest):
+    after: int | None = None  # The `id` of the last event that the caller has.
+
+
+class AlertRequest(Request):
+    """Sends a test alert."""
 
 
 class SessionsRequest(ReportRequest):
@@ -145,6 +153,7 @@ AnyRequest = (
     | StatuslineRequest
     | HistoryRequest
     | EventsRequest
+    | AlertRequest
     | SessionsRequest
     | SessionRequest
     | MoveRequest

@@ -1,0 +1,1 @@
+"""Seeded random walks over the real CLIs, with turnout and without. See docs/explorer.md."""

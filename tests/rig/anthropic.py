@@ -15,6 +15,12 @@ SCOPES = [
     "user:mcp_servers",
     "user:file_upload",
 ]
+TIERS = {"max": "default_claude_max_20x", "pro": "default_claude_ai"}
+DISABLED_REASONS = {"capped": "org_level_disabled_until", "empty": "out_of_credits"}
+
+
+def plan_of(account):
+    return account.plan or "max"
 
 
 def identifier(kind, name):
@@ -37,13 +43,14 @@ class Anthropic(Backend):
 
     def sign_in(self, directory, name, trusted=(), lifetime=30 * 86400):
         directory.mkdir(parents=True, exist_ok=True)
+        plan = plan_of(self.accounts[name])
         oauth = {
             "accessToken": f"sk-ant-oat01-fake-{name}",
             "refreshToken": f"sk-ant-ort01-fake-{name}.{self.accounts[name].refreshes}",
             "expiresAt": int((time.time() + lifetime) * 1000),
             "scopes": SCOPES,
-            "subscriptionType": "max",
-            "rateLimitTier": "default_claude_max_20x",
+            "subscriptionType": plan,
+            "rateLimitTier": TIERS.get(plan),
         }
         (directory / ".credentials.json").write_text(json.dumps({"claudeAiOauth": oauth}))
         (directory / ".credentials.json").chmod(0o600)
@@ -73,9 +80,8 @@ class Anthropic(Backend):
         match request.path:
             case "/v1/messages":
                 turn = Turn(request.at, name, request.body, self.prompt(request.body))
-                if request.body.get(
-                    "tools"
-                ):  # The rest are titles and the quota check of each terminal start.
+                # Requests without tools are titles, and the quota check of each terminal start.
+                if request.body.get("tools"):
                     self.turns.append(turn)
                 response = self.message(turn, account)
                 turn.status = response.status
@@ -83,7 +89,7 @@ class Anthropic(Backend):
             case "/v1/messages/count_tokens":
                 return Response(200, {"input_tokens": 10})
             case "/api/oauth/usage":
-                return self.usage(account)
+                return self.usage(account.as_reported())
             case "/api/oauth/profile":
                 person = {
                     "uuid": identifier("account", name),
@@ -93,8 +99,8 @@ class Anthropic(Backend):
                 organization = {
                     "uuid": identifier("org", name),
                     "name": f"{name} org",
-                    "organization_type": "claude_max",
-                    "rate_limit_tier": "default_claude_max_20x",
+                    "organization_type": f"claude_{plan_of(account)}",
+                    "rate_limit_tier": TIERS.get(plan_of(account)),
                     "billing_type": "stripe_subscription",
                 }
                 return Response(200, {"account": person, "organization": organization})
@@ -128,17 +134,20 @@ class Anthropic(Backend):
     def usage(self, account):
         if account.usage_status != 200:
             return failure(account.usage_status, "rate_limit_error", "Rate limited.")
+        extra = self.extra_usage(account)
+        if account.metered:
+            return Response(200, {"five_hour": None, "seven_day": None, "extra_usage": extra})
         short, week = (
             {"utilization": used, "resets_at": datetime.fromtimestamp(reset, UTC).isoformat()}
             for used, reset in account.windows()
         )
+        fable_full = account.mode == "fable_limit"
         fable = {"model": {"id": None, "display_name": "Fable"}, "surface": None}
         rows = [
             ("session", short, None),
             ("weekly_all", week, None),
-            ("weekly_scoped", week | {"utilization": 12}, fable),
+            ("weekly_scoped", week | {"utilization": 100 if fable_full else 12}, fable),
         ]
-        extra = {"is_enabled": True, "monthly_limit": 5000, "used_credits": 500, "utilization": 10}
         body = {
             "five_hour": short,
             "seven_day": week,
@@ -157,9 +166,24 @@ class Anthropic(Backend):
                 }
                 for kind, window, scope in rows
             ],
-            "extra_usage": extra if account.extra else dict.fromkeys(extra) | {"is_enabled": False},
+            "extra_usage": extra,
         }
         return Response(200, body)
+
+    @staticmethod
+    def extra_usage(account):
+        used = 5000 if account.paid == "capped" else 500
+        extra = {
+            "is_enabled": True,
+            "monthly_limit": 5000,
+            "used_credits": used,
+            "utilization": used / 50,
+        }
+        if not (account.extra or account.metered):
+            return dict.fromkeys(extra) | {"is_enabled": False}
+        if account.paid == "empty":
+            return extra | {"is_enabled": False, "disabled_reason": "out_of_credits"}
+        return extra
 
     @staticmethod
     def prompt(body):
@@ -178,8 +202,6 @@ class Anthropic(Backend):
         )
 
     def message(self, turn, account):
-        (short, short_reset), (week, week_reset) = account.windows()
-        model = turn.body.get("model", "")
         signatures = {
             b.get("signature") for m in turn.body.get("messages", []) for b in blocks_of(m)
         }
@@ -202,26 +224,14 @@ class Anthropic(Backend):
                     "invalid_request_error",
                     "messages.1.content.0: Invalid `signature` in `thinking` block",
                 )
-        claim = {"limit": "five_hour", "weekly": "seven_day"}.get(account.mode)
-        if account.mode == "model_limit" and "opus" in model:
-            claim = "seven_day_opus"
-        limits = {
-            "status": "rejected" if claim else "allowed",
-            "representative-claim": claim or "five_hour",
-            "reset": short_reset if claim in (None, "five_hour") else week_reset,
-            "overage-status": "allowed" if account.extra else "rejected",
-        }
-        if not account.extra:
-            limits["overage-disabled-reason"] = "org_level_disabled"
-        for label, used, reset in ("5h", short, short_reset), ("7d", week, week_reset):
-            limits[f"{label}-utilization"], limits[f"{label}-reset"] = used / 100, reset
-            limits[f"{label}-status"] = "rejected" if used >= 100 else "allowed"
+        limits = self.limit_headers(account, turn.body.get("model", ""))
         headers = {f"anthropic-ratelimit-unified-{key}": value for key, value in limits.items()}
-        if claim and not account.extra:
-            headers |= {
-                "retry-after": max(1, limits["reset"] - int(time.time())),
-                "x-should-retry": "true",
-            }
+        if turn.account.startswith("key:"):  # A Console key has no plan, so none of its headers.
+            headers = {}
+        if limits["status"] == "rejected" and not account.can_pay:
+            headers["x-should-retry"] = "true"
+            if "reset" in limits:
+                headers["retry-after"] = max(1, limits["reset"] - int(time.time()))
             return failure(
                 429,
                 "rate_limit_error",
@@ -229,6 +239,34 @@ class Anthropic(Backend):
                 headers,
             )
         return self.reply(turn, headers)
+
+    @staticmethod
+    def limit_headers(account, model):
+        """The `anthropic-ratelimit-unified-*` headers, without that prefix."""
+        limits = {"overage-status": "allowed" if account.can_pay else "rejected"}
+        if not account.can_pay:
+            reason = DISABLED_REASONS.get(account.paid, "org_level_disabled")
+            limits["overage-disabled-reason"] = reason
+        if account.metered:
+            limits |= {"status": limits["overage-status"], "representative-claim": "overage"}
+            if account.paid != "empty":  # Credits do not come back by themselves.
+                limits |= dict.fromkeys(["reset", "overage-reset"], account.month_end)
+            return limits
+        (short, short_reset), (week, week_reset) = account.windows()
+        claim = {"limit": "five_hour", "weekly": "seven_day"}.get(account.mode)
+        if account.mode == "model_limit" and "opus" in model:
+            claim = "seven_day_opus"
+        if account.mode == "fable_limit" and "fable" in model:
+            claim = "seven_day_overage_included"
+        limits |= {
+            "status": "rejected" if claim else "allowed",
+            "representative-claim": claim or "five_hour",
+            "reset": short_reset if claim in (None, "five_hour") else week_reset,
+        }
+        for label, used, reset in ("5h", short, short_reset), ("7d", week, week_reset):
+            limits[f"{label}-utilization"], limits[f"{label}-reset"] = used / 100, reset
+            limits[f"{label}-status"] = "rejected" if used >= 100 else "allowed"
+        return limits
 
     def reply(self, turn, headers):
         command, background, text = self.script(

@@ -1,7 +1,8 @@
-"""What the two mock backends have in common: subscriptions that a test can steer, and a record of the turns.
+"""What the two mock backends share: subscriptions that a test can steer, and a record of the turns.
 
-Words in a prompt steer the reply: `RUN:<command>` asks for a shell tool call, `RUNBG:` for one in the background,
-`SLOW:<seconds>` holds the reply back, and `SAY:<text>` is the answer.
+Words in a prompt steer the reply: `RUN:<command>` asks for a shell tool call, `RUNBG:` for one in
+the background, `SLOW:<seconds>` holds the reply back, and `SAY:<text>` is the answer.
+`plans.py` lists the states that real subscriptions are known to have, with their sources.
 """
 
 import collections
@@ -13,20 +14,38 @@ import time
 
 @dataclasses.dataclass
 class Subscription:
-    # ok, limit, weekly, model_limit, throttled, overloaded, billing, revoked, foreign (refuses another's reasoning)
+    # ok, limit, weekly, model_limit (Opus, or SPARK), fable_limit, throttled, overloaded, billing,
+    # revoked, or foreign, which refuses another account's reasoning.
     mode: str = "ok"
     after_tool: str | None = None  # The mode that takes over once a tool call is sent.
     used: tuple = (23, 41)  # Percent of the five-hour and the weekly window.
     reset_in: int = 7200
-    extra: bool = False  # Paid usage with room, past the windows.
+    plan: str | None = None  # As the provider spells it. Set it before signing in.
+    extra: bool = False  # Paid usage takes over when a window is full.
+    metered: bool = False  # The plan has no windows, and all of its usage is paid.
+    paid: str = "room"  # How paid usage stands: room, capped (a spend cap) or empty (no credits).
+    usage_lags: bool = False  # The usage endpoint reports room, whatever requests are told.
     models: tuple = ("mock-model",)
     usage_status: int = 200
     token_delay: float = 0
     refreshes: int = 0  # Refresh tokens work once: this is the number of the one that is valid.
     since: int = dataclasses.field(default_factory=lambda: int(time.time()))
 
+    @property
+    def can_pay(self):
+        return (self.extra or self.metered) and self.paid == "room"
+
+    @property
+    def month_end(self):
+        return self.since + 20 * 86400
+
+    def as_reported(self):
+        """The subscription as its usage endpoint sees it."""
+        self.windows()
+        return dataclasses.replace(self, mode="ok", paid="room") if self.usage_lags else self
+
     def windows(self):
-        """(percent, reset) of the five-hour and the weekly window. One with a passed reset opens again."""
+        """(percent, reset) of the five-hour and the weekly window. A passed reset opens it."""
         if self.mode == "limit" and time.time() >= self.since + self.reset_in:
             self.mode, self.reset_in = "ok", self.reset_in + 18000
         short = 100 if self.mode == "limit" else self.used[0]
@@ -54,7 +73,7 @@ class Backend:
         return self.route(request, name, self.accounts[name])
 
     def refresh(self, token):
-        """The account whose refresh token this is, if it is the valid one. It is used up before the reply is sent."""
+        """The account whose valid refresh token this is. It is used up before the reply is sent."""
         name, _, number = token.rpartition("-fake-")[2].rpartition(".")
         account = self.accounts[name]
         if account.mode == "revoked" or int(number) != account.refreshes:

@@ -7,10 +7,105 @@ import time
 from .backend import Backend, Turn
 from .proxy import Response
 
+SPARK = "mock-spark"  # A model with windows of its own, for accounts that list it.
+SPARK_NAME, SPARK_LIMIT = "Mock-Spark", "codex_bengalfox"
+WORKSPACE_PLANS = ("team", "business", "enterprise")
+WORKSPACE_STOPS = {
+    "capped": "workspace_member_usage_limit_reached",
+    "empty": "workspace_member_credits_depleted",
+}
 
-def unsigned_token(name, lifetime=10 * 86400):
+
+def plan_of(account):
+    return account.plan or "plus"
+
+
+def included_usage_is_out(account):
+    return account.metered or account.mode in ("limit", "weekly")
+
+
+def reached_type(account):
+    if not included_usage_is_out(account):
+        return None
+    if plan_of(account) in WORKSPACE_PLANS and account.paid != "room":
+        return WORKSPACE_STOPS[account.paid]
+    return None if account.metered else "rate_limit_reached"
+
+
+def credits_of(account):
+    """A spend cap leaves the workspace's credits as they are. Members are not told the balance."""
+    has_credits = (account.extra or account.metered) and account.paid != "empty"
+    balance = "25.5" if has_credits else "0"
+    return {
+        "has_credits": has_credits,
+        "unlimited": False,
+        "balance": None if plan_of(account) in WORKSPACE_PLANS else balance,
+    }
+
+
+def spark_windows(account):
+    (_, short_reset), (_, week_reset) = account.windows()
+    return (0, short_reset), (100 if account.mode == "model_limit" else 0, week_reset)
+
+
+def slots(windows):
+    return zip(("primary", "secondary"), (300, 10080), windows, strict=True)
+
+
+def rate_limit(windows, spent):
+    limit = {"allowed": not spent, "limit_reached": spent}
+    for slot, minutes, (used, reset) in slots(windows):
+        limit[f"{slot}_window"] = {
+            "used_percent": used,
+            "limit_window_seconds": minutes * 60,
+            "reset_after_seconds": reset - int(time.time()),
+            "reset_at": reset,
+        }
+    return limit
+
+
+def spend_control(account):
+    used = 100 if account.paid == "capped" else 10
+    allowance = {
+        "source": "group_based_spend_controls",
+        "limit": "100",
+        "used": str(used),
+        "remaining": str(100 - used),
+        "used_percent": used,
+        "remaining_percent": 100 - used,
+        "reset_after_seconds": account.month_end - int(time.time()),
+        "reset_at": account.month_end,
+    }
+    return {"reached": account.paid == "capped", "individual_limit": allowance}
+
+
+def window_headers(limit_id, windows):
+    headers = {}
+    for slot, minutes, (used, reset) in slots(windows):
+        prefix = f"x-{limit_id.replace('_', '-')}-{slot}"
+        headers[f"{prefix}-used-percent"] = used
+        headers[f"{prefix}-window-minutes"] = minutes
+        headers[f"{prefix}-reset-at"] = reset
+    return headers
+
+
+def limit_headers(account, model):
+    headers = {
+        f"x-codex-credits-{key.replace('_', '-')}": str(value).lower()
+        for key, value in credits_of(account).items()
+        if value is not None
+    }
+    if not account.metered:
+        headers |= window_headers("codex", account.windows())
+    if model == SPARK:
+        headers |= window_headers(SPARK_LIMIT, spark_windows(account))
+        headers["x-codex-bengalfox-limit-name"] = SPARK_NAME
+    return headers
+
+
+def unsigned_token(name, lifetime=10 * 86400, plan="plus"):
     auth = {
-        "chatgpt_plan_type": "plus",
+        "chatgpt_plan_type": plan,
         "chatgpt_account_id": f"acct-{name}",
         "chatgpt_user_id": f"user-{name}",
     }
@@ -47,7 +142,7 @@ class OpenAI(Backend):
     signing_in = "newcomer"  # Who the next sign-in turns out to be.
 
     def tokens(self, name, lifetime=10 * 86400):
-        token = unsigned_token(name, lifetime)
+        token = unsigned_token(name, lifetime, plan_of(self.accounts[name]))
         refresh = f"refresh-fake-{name}.{self.accounts[name].refreshes}"
         return {"id_token": token, "access_token": token, "refresh_token": refresh}
 
@@ -103,7 +198,7 @@ class OpenAI(Backend):
                 free = dict.fromkeys(
                     ["workspace_backend_origin", "account_routing_override"], "NO_CONSTRAINT"
                 )
-                workspace = {"id": f"acct-{name}", "plan_type": "plus"} | free
+                workspace = {"id": f"acct-{name}", "plan_type": plan_of(account)} | free
                 return Response(
                     200, {"accounts": [workspace], "default_account_id": workspace["id"]}
                 )
@@ -117,37 +212,29 @@ class OpenAI(Backend):
                 return Response()
         return Response(404, {"detail": "not mocked"})
 
-    @staticmethod
-    def windows(account):
-        return zip(("primary", "secondary"), (300, 10080), account.windows(), strict=True)
-
     def usage(self, name, account):
         status = 401 if account.mode == "revoked" else account.usage_status
         if status != 200:
             return Response(status, {"detail": "made-up failure"})
-        limit = {
-            f"{slot}_window": {
-                "used_percent": used,
-                "limit_window_seconds": minutes * 60,
-                "reset_after_seconds": reset - int(time.time()),
-                "reset_at": reset,
-            }
-            for slot, minutes, (used, reset) in self.windows(account)
-        }
-        spent = account.mode in ("limit", "weekly")
+        account = account.as_reported()
+        reached = reached_type(account)
+        included = rate_limit(account.windows(), included_usage_is_out(account))
         body = {
             "account_id": f"acct-{name}",
             "user_id": f"user-{name}",
-            "plan_type": "plus",
-            "rate_limit": limit | {"allowed": not spent, "limit_reached": spent},
-            "rate_limit_reached_type": {"type": "rate_limit_reached"} if spent else None,
-            "credits": {
-                "has_credits": account.extra,
-                "unlimited": False,
-                "balance": "25.5" if account.extra else "0",
-            },
+            "plan_type": plan_of(account),
+            "rate_limit": None if account.metered else included,
+            "rate_limit_reached_type": reached and {"type": reached},
+            "credits": credits_of(account),
             "rate_limit_reset_credits": {"available_count": 0},
         }
+        if plan_of(account) in WORKSPACE_PLANS and (account.extra or account.metered):
+            body["spend_control"] = spend_control(account)
+        if SPARK in account.models:
+            own = rate_limit(spark_windows(account), account.mode == "model_limit")
+            body["additional_rate_limits"] = [
+                {"limit_name": SPARK_NAME, "metered_feature": SPARK_LIMIT, "rate_limit": own}
+            ]
         return Response(200, body)
 
     def turn(self, request, name, account):
@@ -159,14 +246,7 @@ class OpenAI(Backend):
         turn = Turn(request.at, name, request.body, prompt)
         if request.body.get("tools"):  # The rest are titles.
             self.turns.append(turn)
-        headers = {
-            "x-codex-credits-has-credits": str(account.extra).lower(),
-            "x-codex-credits-unlimited": "false",
-            "x-codex-credits-balance": "25.5" if account.extra else "0",
-        }
-        for slot, minutes, (used, reset) in self.windows(account):
-            values = {"used-percent": used, "window-minutes": minutes, "reset-at": reset}
-            headers |= {f"x-codex-{slot}-{key}": value for key, value in values.items()}
+        headers = limit_headers(account, request.body.get("model"))
         answered = not request.body.get("tools") or any(
             item.get("type", "").endswith("_output") for item in items[newest:]
         )
@@ -180,15 +260,23 @@ class OpenAI(Backend):
                 status, {"error": {"type": kind, "code": kind, "message": message} | more}
             )
 
+        def limit_reached(reset, more_headers):
+            details = {"plan_type": plan_of(account), "resets_at": reset}
+            response = error(429, "usage_limit_reached", "Limit reached", **details)
+            response.headers = headers | more_headers
+            return response
+
+        if included_usage_is_out(account) and not account.can_pay:
+            reset = None if account.metered else account.windows()[account.mode == "weekly"][1]
+            more = {"x-codex-rate-limit-reached-type": reached_type(account)}
+            if plan_of(account) == "pro":  # Seen in earendil-works/pi#4172.
+                more["x-codex-active-limit"] = "premium"
+            return limit_reached(reset, more)
         seals = {item.get("encrypted_content") for item in turn.body.get("input", [])}
         match account.mode:
-            case "limit" | "weekly" if not account.extra:
-                reset = account.windows()[account.mode == "weekly"][1]
-                response = error(
-                    429, "usage_limit_reached", "Limit reached", plan_type="plus", resets_at=reset
-                )
-                response.headers = headers
-                return response
+            case "model_limit" if turn.body.get("model") == SPARK:
+                reset = spark_windows(account)[1][1]
+                return limit_reached(reset, {"x-codex-active-limit": SPARK_LIMIT})
             case "billing":
                 return error(429, "usage_not_included", "Usage not included")
             case "throttled":

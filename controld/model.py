@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from controld.text import fold
+from controld.spelling import fold
 
 Origin = Literal[
     "named", "environment", "session", "directory", "parent", "default", "standard", "override"
@@ -14,8 +14,46 @@ Mode = Literal["manual", "offer", "auto"]
 Activity = Literal["busy", "idle", "waiting"]
 ShareItem = Literal["setup", "settings", "history"]
 Failure = Literal["limit", "model_limit", "signed_out", "rejected", "other"]
+# The states of a switch. controld/rules/switching.py has the transitions.
 Step = Literal[
-    "requested", "checked", "stopping", "copying", "starting", "confirmed", "rolled_back"
+    "requested",
+    "checked",  # It waits until the session is idle.
+    "stopping",
+    "copying",
+    "starting",
+    "at_dialog",  # The successor is asking the user something.
+    "confirmed",  # The successor holds the session, and has had no answer yet.
+    "at_menu",  # The same, with a menu open.
+    "restarting",  # The successor lost the prompt, and is stopped to get it again.
+    "rejected",  # The target's service refused the conversation, and the successor is stopped.
+    "explaining",
+    "returning",
+    "done",
+    "rolled_back",
+    "called_off",  # It ended before anything was stopped.
+]
+EventKind = Literal[
+    "launch",
+    "end",
+    "fallback",
+    "limit",
+    "offer",
+    "no_room",
+    "switch",
+    "move",
+    "handoff",
+    "rollback",
+    "refusal",
+    "skip",
+    "wait",
+    "resume",
+    "threshold",
+    "reset",
+    "model_limit",
+    "signed_out",
+    "test",
+    "mismatch",
+    "fault",
 ]
 
 STANDARD = "main"
@@ -64,9 +102,7 @@ class SignInState(Struct, frozen=True):
     signed_in: bool | None = None
     signing_in: bool = False
     fault: str | None = None  # Why nothing may run on it, with the remedy.
-    changed: bool = (
-        False  # That fault is another login than before, which a subcommand may be there to mend.
-    )
+    changed: bool = False  # The fault is that another login is there than before.
 
 
 class AccountEntry(Struct, frozen=True):
@@ -210,25 +246,25 @@ class Stream(Struct, frozen=True):
 
     fd: int
     hold_all: bool = False  # Only the last attempt's is shown.
-    hold: tuple[
-        str, ...
-    ] = ()  # A line with one of these is dropped, if only such lines follow and the run goes on.
-    once: tuple[
-        str, ...
-    ] = ()  # A line with one of these starts a run, and a later attempt's is dropped.
+    # A line with one of these is dropped, if only such lines follow it and the run goes on.
+    hold: tuple[str, ...] = ()
+    # A line with one of these starts a run, so it is dropped from every attempt but the first.
+    once: tuple[str, ...] = ()
     session_after: str = ""  # What comes before the session's id.
 
 
 class Progress(Struct):
     """What a transcript has told so far about one attempt."""
 
-    since: float
+    since: float  # Older lines belong to earlier attempts.
+    saw_earlier_turn: bool = False  # So no line of this attempt was skipped.
     busy: bool = False
     in_turn: bool = False  # The model is at work, and not just a shell command of the user's.
-    started: int = 0
-    answered: int = 0
+    started: int = 0  # Turns.
+    answered: int = 0  # Replies of the model.
     failure: Failure | None = None  # How the last turn ended.
     reason: str = ""
+    retrying: bool = False  # The CLI calls itself busy, but only waits for a limit to reset.
     model: str | None = None
     permissions: str | None = None
     cwd: str | None = None
@@ -242,7 +278,7 @@ class Observation(Struct, frozen=True):
     session: str | None = None
     transcript: str | None = None
     activity: Activity | None = None  # None leaves it to the transcript.
-    dialog: bool = False  # What it waits at is a menu, and no permission request.
+    menu_open: bool = False  # What it waits at is a menu, and no permission request.
     background: bool = False
 
 
@@ -261,9 +297,13 @@ class Switch(Struct, frozen=True):
     automatic: bool = False
     force: bool = False
     carry_on: bool = False  # A limit cut the last turn short.
-    nudges: int = 0  # Restarts on the target, because the CLI dropped the prompt.
+    restarts: int = field(default=0, name="nudges")  # Of the successor, after it lost the prompt.
     session: str | None = None
     reason: str = ""
+    id: str = ""
+    headless: bool = False
+    since: float = 0  # When it entered its step.
+    signalled: bool = False  # The CLI has been asked to end in this step.
 
 
 class Receipt(Struct, frozen=True, omit_defaults=True):
@@ -285,6 +325,7 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     cwd: str | None = None
     tmux: tuple[str, str] | None = None  # The server's socket, and the pane.
     tty: str | None = None
+    zone: str | None = None  # The caller's TZ.
     session: str | None = None
     resumes: bool = False
     model: str | None = None
@@ -311,7 +352,7 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
 
 class Event(Struct, frozen=True):
     at: float
-    kind: str
+    kind: EventKind
     launch: str | None = None
     provider: str | None = None
     account: str | None = None
@@ -332,6 +373,5 @@ class Lineage(Struct):
     provider: str = ""
     chosen: bool = False
     accounts: dict[str, str] = field(default_factory=dict)  # Provider to account key.
-    values: dict[str, str] = field(
-        default_factory=dict
-    )  # Provider to the value that turnout gave its variable.
+    # Provider to the value that turnout gave its variable.
+    values: dict[str, str] = field(default_factory=dict)

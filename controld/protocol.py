@@ -1,4 +1,4 @@
-"""The requests that the daemon takes: one JSON object a line. docs/protocol.md describes them and the replies."""
+"""The daemon's requests, one JSON object a line. docs/protocol.md has them and the replies."""
 
 import contextlib
 import json
@@ -165,7 +165,7 @@ _requests: dict[str, type[Request]] = {op_name(kind.__name__): kind for kind in 
 
 
 def loads(data: bytes | str, kind: type[T]) -> T:
-    """msgspec's own JSON refuses the lone surrogates that stand for bytes that are not UTF-8. Raises ValueError."""
+    """Raises ValueError. msgspec's own JSON would refuse the surrogates for non-UTF-8 bytes."""
     try:
         return msgspec.convert(json.loads(data), kind)
     except (msgspec.ValidationError, RecursionError) as error:

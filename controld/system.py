@@ -7,7 +7,7 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 Stamp = tuple[int, int, int]  # Modification time in nanoseconds, size and inode.
 TICK = 0.02  # Seconds by which a file's time may lag the clock.
@@ -38,15 +38,6 @@ def inode(path: str) -> int | None:
     return found[2] if found else None
 
 
-def take_time_zone(env: Mapping[str, str]) -> None:
-    """Makes a caller's zone this process's."""
-    if env and env.get("TZ") != os.environ.get("TZ"):
-        os.environ.pop("TZ", None)
-        with contextlib.suppress(KeyError, ValueError):
-            os.environ["TZ"] = env["TZ"]
-        time.tzset()
-
-
 def within(path: str, folder: str) -> bool:
     """The folder itself counts."""
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
@@ -63,7 +54,7 @@ def ancestors(path: str) -> Iterator[str]:
 
 
 def birth(pid: int) -> float | None:
-    """What tells a process from a later one with its pid. None where there is none, or only a zombie."""
+    """What tells a process from a later one with its pid. None for no process, or a zombie."""
     if sys.platform == "linux":
         try:  # Ticks since boot. psutil adds the boot time, which moves when the clock is set.
             with open(f"/proc/{pid}/stat", "rb", 0) as status:

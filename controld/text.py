@@ -6,6 +6,8 @@ Every report imports this module, so `re` and `datetime` are loaded only where t
 import os
 import time
 
+from controld.spelling import fold as fold
+from controld.spelling import quote as quote
 from shim import Refusal
 
 TYPE_CHECKING = False  # Importing typing would slow every report.
@@ -13,22 +15,6 @@ if TYPE_CHECKING:
     from datetime import tzinfo
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-
-
-def fold(name: str) -> str:
-    """What is left of a name without letter case and the choice of how to encode an accent."""
-    if name.isascii():
-        return name.lower()
-    import unicodedata
-
-    return unicodedata.normalize("NFC", name.casefold())
-
-
-def quote(word: str) -> str:
-    """A word for a command that a message suggests. Unlike shlex, it leaves the letters of other scripts bare."""
-    if word and all(character.isalnum() or character in "_@%+=:,./-" for character in word):
-        return word
-    return "'" + word.replace("'", "'\\''") + "'"
 
 
 def tilde(path: str) -> str:
@@ -40,7 +26,7 @@ def obstacle(error: OSError) -> str:
     where = (
         tilde(os.fsdecode(error.filename)) if isinstance(error.filename, str | bytes) else "failed"
     )
-    return f"{where}: {error.strerror}. Mend that, and try again."
+    return f"{where}: {error.strerror}. Fix that, and try again."
 
 
 def clock(moment: float, now: float, zone: "tzinfo | None" = None) -> str:
@@ -55,10 +41,6 @@ def clock(moment: float, now: float, zone: "tzinfo | None" = None) -> str:
     else:
         form = "%d %b %H:%M"
     return datetime.fromtimestamp(moment, zone).strftime(form)
-
-
-def spent_until(until: float | None, now: float, zone: "tzinfo | None" = None) -> str:
-    return f"spent until {clock(until, now, zone)}" if until else "spent"
 
 
 def span(seconds: float) -> str:

@@ -66,6 +66,16 @@ def accept(registry: Registry, account: Account, needed: bool = True) -> None:
         memory.of(account).login = identity(registry, account)
 
 
+def remember_first_login(registry: Registry, account: Account) -> None:
+    """The first login seen in a dir belongs there. So does any, in a provider's only dir."""
+    record, login = registry.record_of(account), identity(registry, account).login
+    expected = record.login.login if record.login else None
+    if not login or login == expected or (expected and registry.has_several(account.provider)):
+        return
+    if signed_in(account, record) is not False and not is_signing_in(record):
+        accept(registry, account, needed=False)
+
+
 def remedy(account: Account) -> str:
     return f"ctl login {quote(account.full_name)}"
 
@@ -108,17 +118,16 @@ def sign_in_state(registry: Registry, account: Account, cwd: str | None = None) 
     fault = dir_fault(account)
     changed = False
     expected = seen.login or Identity()
-    if who.login and who.login != expected.login and state is not False and not signing_in:
-        # With one account there is none to confuse it with, so a new login is simply accepted.
-        if not expected.login or not registry.has_several(account.provider):
-            accept(registry, account, needed=False)
-        elif not fault:
-            changed = True
-            fault = (
-                f"{account.name} now holds another login "
-                f"({describe(who)}, not {describe(expected)}). "
-                f"Run: {remedy(account)}, or to keep it: {remedy(account)} --accept"
-            )
+    holds_another = bool(who.login and expected.login) and who.login != expected.login
+    # With one account there is none to confuse it with, so any login is fine.
+    if holds_another and registry.has_several(account.provider):
+        changed = state is not False and not signing_in and not fault
+    if changed:
+        fault = (
+            f"{account.name} now holds another login "
+            f"({describe(who)}, not {describe(expected)}). "
+            f"Run: {remedy(account)}, or to keep it: {remedy(account)} --accept"
+        )
     if state is False and PROVIDERS[account.provider].profile.other_sign_in(account, cwd):
         state = None
     return SignInState(who if state is not False else Identity(), state, signing_in, fault, changed)

@@ -1,1 +1,1 @@
-"""controld: answers the shims and ctl, follows launches, watches limits and carries out switches."""
+"""controld: answers the shims and ctl, follows launches, watches limits and runs switches."""

@@ -7,6 +7,7 @@ import json
 import logging
 import logging.handlers
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -16,85 +17,98 @@ import trio
 
 import shim.ask
 from controld import protocol, system
-from controld.daemon import clockwork, moves, routes, tracker
-from controld.daemon.core import Core
-from controld.daemon.server import Server
+from controld.daemon import inheritance, polling
+from controld.daemon.api.server import Server
+from controld.daemon.app import App
+from controld.daemon.runtime import Runtime
+from controld.model import Event
 from controld.store import files, places
 from controld.store.places import Places
 from shim import FAILED, VERSION, Refusal, client, say, spawn
 
 DRAIN = 10  # Seconds that answers in progress get at shutdown.
-CLAIMED = (3, 4)  # Where a shim leaves the lock and the listening socket.
+CLAIMED = (3, 4)  # The descriptors at which a shim leaves the lock and the listening socket.
+# Seconds for which a busy thread may keep the loop waiting, each time that it makes a system call.
+THREAD_SWITCH = 0.0001
 
 
-async def answer_once(core: Core) -> None:
+async def answer_once(runtime: Runtime) -> None:
+    app = App(runtime)
     try:
         request = protocol.decode(sys.stdin.buffer.readline(8 * protocol.LONGEST))
-        if isinstance(request, protocol.SwitchRequest) and core.nursery:
-            core.spawn(clockwork.follow, core)
-        reply = await routes.answer(core, request)
     except Refusal as refusal:
-        reply = protocol.refused(refusal)
-    sys.stdout.buffer.write(protocol.encode(reply))
+        sys.stdout.buffer.write(protocol.encode(protocol.refused(refusal)))
+    else:
+        if isinstance(request, protocol.SwitchRequest):
+            runtime.spawn(app.poller.follow_launches)
+        shutil.copyfileobj(await app.router.answer(request), sys.stdout.buffer)
     sys.stdout.flush()
+    app.history.database.try_flush(0.2)
     os._exit(0)  # The shim waits for this process, and a probe that still runs is safe without it.
 
 
 def once(where: Places) -> None:
     async def in_event_loop() -> None:
         async with trio.open_nursery() as nursery:
-            await answer_once(Core(where, nursery, resident=False))
+            await answer_once(Runtime(where, nursery, resident=False))
 
     try:
         with socket.socket(socket.AF_UNIX) as trial:
             trial.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1)
     except PermissionError:
-        # A CLI's sandbox forbids what trio needs to start. A launch waits for nothing, so it needs no event loop.
-        answer_once(Core(where, None, resident=False)).send(None)
+        # A CLI's sandbox forbids what trio needs to start. A launch can be answered without it.
+        answer_once(Runtime(where, None, resident=False)).send(None)
     else:
         trio.run(in_event_loop)
 
 
-async def serve(where: Places, lock: int, listener: int) -> None:
+async def stop_on_signal(server: Server) -> None:
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async for _ in signals:
+            server.stopping.set()
+
+
+async def serve(where: Places, lock: int, listener: int, warning: str | None) -> None:
     address, lock_path = f"{where['state']}/{client.SOCKET}", f"{where['state']}/{spawn.LOCK}"
-    ours = system.inode(address), os.fstat(lock).st_ino
+    socket_inode, lock_inode = system.inode(address), os.fstat(lock).st_ino
+
+    def can_be_found() -> bool:
+        """With its socket or its lock deleted, the next launch would start a second daemon."""
+        return (system.inode(address), system.inode(lock_path)) == (socket_inode, lock_inode)
+
     async with trio.open_nursery() as nursery:
-        core = Core(where, nursery, resident=True)
-        server = Server(core, listener)
-
-        async def on_signal() -> None:
-            with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-                async for _ in signals:
-                    server.stopping.set()
-
-        nursery.start_soon(on_signal)
-        core.refresh()
-        tracker.scan(core)
-        core.spawn(moves.recover, core)
+        runtime = Runtime(where, nursery, resident=True)
+        app = App(runtime)
+        server = Server(runtime, app.router, app.events, listener)
+        nursery.start_soon(stop_on_signal, server)
+        app.poller.refresh_config()
+        with contextlib.suppress(Refusal):  # Each request is told of a store of a newer format.
+            if warning:
+                app.events.publish(Event(time.time(), "fault", reason=warning))
+            app.launches.read_receipts()
+        runtime.spawn(app.mover.recover)
         with contextlib.suppress(OSError):
             os.pwrite(lock, str(os.getpid()).encode(), 0)
         gc.freeze()
         gc.set_threshold(20_000)
         async with trio.open_nursery() as duties:
-            duties.start_soon(server.accept)
-            duties.start_soon(clockwork.follow, core)
-            duties.start_soon(clockwork.watch_limits, core)
-            # With its socket or its lock deleted, nobody can find this daemon. The next launch starts another.
-            while (
-                not server.stopping.is_set()
-                and (system.inode(address), system.inode(lock_path)) == ours
-            ):
-                with trio.move_on_at(clockwork.next_beat()):
+            for duty in server.accept, *app.duties:
+                duties.start_soon(duty)
+            while not server.stopping.is_set() and can_be_found():
+                with trio.move_on_at(polling.next_slow_tick()):
                     await server.stopping.wait()
             duties.cancel_scope.cancel()
-        if system.inode(address) == ours[0]:
+        if system.inode(address) == socket_inode:
             files.remove(address)
-        os.pwrite(lock, spawn.STOPPED, 0)
+        if server.stopped_by_user:  # Otherwise a waiting parent would start the daemon again.
+            with contextlib.suppress(OSError):
+                os.pwrite(lock, spawn.STOPPED, 0)
         os.close(lock)
         with trio.move_on_after(DRAIN):
             while server.answering:
                 await trio.sleep(0.01)
-        await trio.sleep(0.01)
+        await trio.sleep(0.01)  # The reply to `stop` is still on its way.
+        app.history.database.try_flush(1)
         nursery.cancel_scope.cancel()
 
 
@@ -147,9 +161,11 @@ def main() -> None:
         sys.exit(FAILED)
     for descriptor in lock, listener:
         os.set_inheritable(descriptor, False)
-    sys.setswitchinterval(0.001)  # A thread that indexes sessions must not keep a shim waiting.
+    # Limits that were set for a service, or for the foreground, are meant for the daemon.
+    warning = inheritance.shed() if options.claimed else None
+    sys.setswitchinterval(THREAD_SWITCH)
     try:
-        trio.run(serve, where, lock, listener)
+        trio.run(serve, where, lock, listener, warning)
     except Exception:
         logging.exception("controld failed")
         raise

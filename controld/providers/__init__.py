@@ -1,4 +1,4 @@
-"""Everything that differs between the CLIs. A third provider is one more folder and one more entry here."""
+"""Everything that differs between Claude Code and Codex."""
 
 from controld.providers.claude import CLAUDE
 from controld.providers.codex import CODEX

@@ -18,7 +18,9 @@ class Flag(Struct, frozen=True):
 
 
 class Token(Struct, frozen=True):
-    name: str  # A flag's long name, "" for a positional word, "--" from that on, and "?" for an unknown flag.
+    # A flag's long name. It is "" for a positional word, "?" for an unknown flag, and "--" for
+    # that separator and each word after it.
+    name: str
     values: tuple[str, ...]
     start: int
     end: int
@@ -47,7 +49,7 @@ def is_flag(word: str) -> bool:
 
 
 def unbundle(word: str, flags: dict[str, Flag]) -> list[tuple[Flag | None, str | None]]:
-    """The flags in one word, each with a value that is attached to it: `--model=x`, `-pc`, `-mx`."""
+    """The flags in one word, each with any attached value: `--model=x`, `-pc`, `-mx`."""
     if word.startswith("--"):
         name, equals, value = word.partition("=")
         return [(flags.get(name), value if equals else None)]

@@ -48,10 +48,10 @@ class Arguments(Protocol):
         """The same call, on this session instead of the newest."""
 
     def consenting(self, args: Sequence[str]) -> list[str]:
-        """The same call, with the user's consent to go on with a session under another account."""
+        """The same call, with the user's consent to resume another account's session."""
 
     def wrapped(self, args: Sequence[str], call: Invocation) -> tuple[list[str], str | None]:
-        """The same call, in a form that can be stopped and resumed, with its session's id if that is known ahead."""
+        """The same call in a form that can be stopped and resumed, and its session if known."""
 
     def streams(self, args: Sequence[str]) -> list[Stream]: ...
 
@@ -90,12 +90,12 @@ class Profile(Protocol):
 
 class Sharing(Protocol):
     def entries(self, item: ShareItem) -> tuple[str, ...]:
-        """The allow-list. A name that ends in a slash is a folder. The first of `settings` is the main file."""
+        """The allow-list. Folders end in a slash. The first of `settings` is the main file."""
 
     def objection(self, item: ShareItem, source: Account, target: Account) -> str | None: ...
 
     def extras(self, account: Account) -> dict[str, list[str]]:
-        """What cannot be linked, each with the official arguments that add it. Secrets are left out of them."""
+        """What cannot be linked, with the official arguments that add it, less any secret."""
 
 
 class Probe(Protocol):
@@ -106,8 +106,10 @@ class Probe(Protocol):
         """None while the answer is incomplete."""
 
 
-class Forgetting(Struct, frozen=True):
-    args: list[str]  # They make the CLI drop a session from its index.
+class IndexReset(Struct, frozen=True):
+    """How to make a CLI drop a session from its own index."""
+
+    args: list[str]
     at_risk: list[str]  # The files that it may delete with it.
 
 
@@ -117,46 +119,63 @@ class Sessions(Protocol):
     def transcripts(
         self, account: Account, cwd: str | None = None, since: float = 0
     ) -> Iterator[tuple[str, str]]:
-        """Ids and paths. `since` asks for those begun after it. The filters only save work: others may be given too."""
+        """Ids and paths: at least those of `cwd` that were begun after `since`."""
 
-    def find(self, account: Account, session: str) -> str | None: ...
+    def find(self, account: Account, session: str) -> str | None:
+        """The transcript, by a search of the whole account."""
 
-    def parts(self, account: Account, session: str) -> list[str]:
+    def newest_transcript(
+        self, account: Account, session: str, known: list[str], since: float
+    ) -> str:
+        """The one in use, given those that existed at `since`. It is faster than `find`."""
+
+    def expected_path(self, session: str, cwd: str) -> str | None:
+        """Relative to an account's dir, where the id and the directory are enough to tell."""
+
+    def files(self, account: Account, session: str) -> list[str]:
         """Every file that a resume needs, relative to the dir. The last is the transcript."""
 
-    def names(self, account: Account) -> dict[str, str]:
-        """Titles by session, where they are kept apart from the transcripts."""
+    def titles(self, account: Account) -> dict[str, str]:
+        """By session, where they are kept apart from the transcripts."""
 
-    def shared(self, account: Account) -> bool: ...
+    def is_shared(self, account: Account) -> bool:
+        """Whether its transcripts are a link to another account's."""
 
-    def signs(self, account: Account, pid: int) -> list[str]:
-        """Paths that change whenever `live` would."""
+    def activity_paths(self, account: Account) -> list[str]:
+        """Folders that change when its CLI starts or ends. The first is empty while none runs."""
 
-    def live(
+    def watched_paths(self, account: Account, pid: int) -> list[str]:
+        """Paths that change whenever the result of `observe` would."""
+
+    def observe(
         self, account: Account, pid: int, cwd: str | None, since: float, known: Observation
     ) -> Observation: ...
 
-    def running(self, account: Account, session: str) -> bool: ...
+    def is_running(self, account: Account, session: str) -> bool: ...
 
-    def lingers(self, account: Account, session: str) -> bool:
-        """Whether it counts as running only because a server keeps it open, idle, after its terminal UI has quit."""
+    def is_idle_in_server(self, account: Account, session: str) -> bool:
+        """Whether it counts as running only because a shared server has not closed it yet."""
 
-    def forget(
-        self, target: Account, session: str, parts: list[str], replaced: bool
-    ) -> Forgetting | None:
-        """What it takes, where the target's index would hide the copy."""
+    def index_reset(
+        self, target: Account, session: str, files: list[str], replaced: bool
+    ) -> IndexReset | None:
+        """What must be done first, where the target's index would hide the new copy."""
 
-    def refusal(self, ask: Callable[[list[str]], str]) -> str | None:
-        """The provider's own words, if the CLI that `ask` runs refuses other accounts' sessions."""
+    def blanket_rejection(self, ask: Callable[[list[str]], str]) -> str | None:
+        """The provider's words, if the CLI that `ask` runs refuses all other accounts' sessions."""
 
 
 class Transcript(Protocol):
-    def digest(self, line: bytes, progress: Progress) -> None: ...
+    def read_line(self, line: bytes, progress: Progress) -> None:
+        """Adds what the line tells to `progress`."""
 
     def summary(self, path: str) -> Summary: ...
 
-    def said(self, line: bytes) -> tuple[str, str] | None:
+    def message_text(self, line: bytes) -> tuple[str, str] | None:
         """Who spoke, and the text."""
+
+    def message_id(self, line: bytes) -> str | None:
+        """The same in every copy. None for a line that is no part of the conversation."""
 
 
 class HookEvent(Struct, frozen=True):
@@ -194,7 +213,7 @@ class Provider(Struct, frozen=True):
     is_tool: Callable[
         [list[str], Env], bool
     ]  # Whether a process below it is a shell command that it runs.
-    # From a call's arguments and directory: the settings, other than the account's own, that outrank its login.
+    # From a call's arguments and directory: the settings that outrank the account's login.
     outranking: Callable[[Account, Sequence[str], str], list[str]]
     overriding: tuple[str, ...]  # The variables that do.
     network: tuple[str, ...]  # Its own variables that a probe needs to reach the service.

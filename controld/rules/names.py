@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Iterable, Sequence
 
 from controld.model import Account
-from controld.text import fold
+from controld.spelling import fold
 from shim import Refusal
 
 LONGEST = 64

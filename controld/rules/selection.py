@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from controld.model import STANDARD, Account, Binding, Origin, Override, Pool
 from controld.rules import names
-from controld.text import fold, quote
+from controld.spelling import fold, quote
 from shim import Refusal
 
 

@@ -1,33 +1,36 @@
 """Copying a session's files from one account's dir to another's. The source is never changed."""
 
 import contextlib
+import hashlib
 import os
 import shutil
-from collections.abc import Iterator
-from typing import Literal
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
 from controld import system
+from controld.rules import copies as rules
+from controld.rules.copies import Relation
 from controld.store import files
 from controld.text import tilde
 from shim import Refusal
 
 BLOCK = 1 << 20
 STAGED, SPARE, REPLACED = ".turnout-new", ".turnout-spare", "replaced"
-State = Literal["absent", "level", "behind", "ahead", "diverged"]
+# Gives what identifies the message on a line of a transcript, or None for a line of bookkeeping.
+MessageId = Callable[[bytes], str | None]
 
 
 class Part(Struct, frozen=True):
     source: str
     target: str
-    state: State  # Of the target's copy.
+    relation: Relation  # Of the target's copy to the source's.
     transcript: bool
 
     @property
     def conflicts(self) -> bool:
         """Whether the target's copy holds something that ours does not."""
-        return self.state in ("ahead", "diverged")
+        return self.relation in ("ahead", "diverged")
 
 
 def is_transcript(path: str) -> bool:
@@ -46,57 +49,84 @@ def inside(root: str, relative: str) -> str:
     top, _, rest = relative.partition("/")
     path = f"{os.path.realpath(f'{root}/{top}')}/{rest}"
     if os.path.realpath(path) != path or (os.path.exists(path) and not os.path.isfile(path)):
-        raise Refusal(
-            f"{tilde(root)}/{relative} is behind a link, or is no plain file. Put the file itself there."
-        )
+        cause = f"{tilde(root)}/{relative} is behind a link, or is not a plain file."
+        raise Refusal(f"{cause} Put the file itself there.")
     return path
 
 
-def whole_lines(path: str) -> int:
-    """The length of a transcript without a half-written last line."""
+def whole_lines(path: str, end: int | None = None) -> int:
+    """The length of a transcript, or of its first `end` bytes, without a half-written line."""
     with open(path, "rb") as file:
-        end = file.seek(0, os.SEEK_END)
+        end = file.seek(0, os.SEEK_END) if end is None else end
         while end:
             start = file.seek(max(0, end - (1 << 16)))
-            if (newline := file.read(end - start).rfind(b"\n")) >= 0:
+            newline = file.read(end - start).rfind(b"\n")
+            if newline >= 0:
                 return start + newline + 1
             end = start
     return 0
 
 
-def compare(source: str, target: str, transcript: bool) -> State:
+def common_length(first: str, second: str, most: int) -> int:
+    """How far two files are the same, rounded down to a block unless they are up to `most`."""
+    with open(first, "rb", 0) as one, open(second, "rb", 0) as other:
+        for offset in range(0, most, BLOCK):
+            size = min(BLOCK, most - offset)
+            if one.read(size) != other.read(size):
+                return offset
+    return most
+
+
+def messages_from(path: str, start: int, message_id: MessageId) -> set[str]:
+    with open(path, "rb") as file:
+        file.seek(start)
+        found = {message_id(line) for line in file if line.endswith(b"\n")}
+    return {identifier for identifier in found if identifier}
+
+
+def compare(source: str, target: str, message_id: MessageId) -> Relation:
+    """Transcripts are compared by their conversation: a CLI also writes when it only opens one."""
     if not os.path.exists(target):
         return "absent"
     if os.path.samefile(source, target):
-        return "level"
-    ours, theirs = map(whole_lines if transcript else os.path.getsize, (source, target))
-    with open(source, "rb") as one, open(target, "rb") as other:
-        for offset in range(0, common := min(ours, theirs), BLOCK):
-            size = min(BLOCK, common - offset)
-            if one.read(size) != other.read(size):
-                return "diverged"
-    return "level" if ours == theirs else "behind" if ours > theirs else "ahead"
+        return "same"
+    measure = whole_lines if is_transcript(source) else os.path.getsize
+    ours, theirs = measure(source), measure(target)
+    common = common_length(source, target, min(ours, theirs))
+    if common == theirs:
+        return "same" if ours == theirs else "behind"
+    if not is_transcript(source):
+        return "ahead" if common == ours else "diverged"
+    start = whole_lines(source, common)
+    return rules.relation(
+        messages_from(source, start, message_id), messages_from(target, start, message_id)
+    )
 
 
-def survey(source_root: str, target_root: str, relatives: list[str]) -> list[Part]:
+def line_id(line: bytes) -> str:
+    return hashlib.sha256(line).hexdigest()
+
+
+def compare_all(
+    source_root: str, target_root: str, relatives: list[str], message_id: MessageId
+) -> list[Part]:
+    """The last file is the session's transcript. In the others, every line counts."""
     if system.nested(source_root, target_root):
-        raise Refusal(
-            f"{tilde(source_root)} and {tilde(target_root)} are one dir, or one is inside the other."
-        )
+        dirs = f"{tilde(source_root)} and {tilde(target_root)}"
+        raise Refusal(f"{dirs} are one dir, or one is inside the other.")
     parts = []
     for relative in relatives:
         source, target = inside(source_root, relative), inside(target_root, relative)
-        transcript = is_transcript(relative)
-        parts.append(Part(source, target, compare(source, target, transcript), transcript))
+        relation = compare(source, target, message_id if relative == relatives[-1] else line_id)
+        parts.append(Part(source, target, relation, is_transcript(relative)))
     return parts
 
 
 def make_dirs(path: str, undo: contextlib.ExitStack) -> None:
     if not os.path.isdir(path):
         make_dirs(os.path.dirname(path), undo)
-        with contextlib.suppress(
-            FileExistsError
-        ):  # Another session is being copied to the same folder.
+        # Another session may be on its way to the same folder.
+        with contextlib.suppress(FileExistsError):
             os.mkdir(path, 0o700)
             undo.callback(remove_if_empty, path)
 
@@ -107,7 +137,7 @@ def remove_if_empty(path: str) -> None:
 
 
 def copy(parts: list[Part]) -> list[str]:
-    """All of the parts or none. Gives the files that were set aside, because they held something that ours do not."""
+    """All of the parts or none. Returns the conflicting files, which were set aside."""
     asides = []
     with contextlib.ExitStack() as undo:
         for part in parts:
@@ -122,7 +152,7 @@ def copy(parts: list[Part]) -> list[str]:
             if part.conflicts:
                 asides.append(files.set_aside(part.target, REPLACED))
                 undo.callback(os.replace, asides[-1], part.target)
-            elif part.state == "absent":
+            elif part.relation == "absent":
                 undo.callback(files.remove, part.target)
             os.replace(part.target + STAGED, part.target)
         undo.pop_all()
@@ -131,9 +161,9 @@ def copy(parts: list[Part]) -> list[str]:
 
 @contextlib.contextmanager
 def spared(paths: list[str], journal: int) -> Iterator[None]:
-    """Gives each file a second name, to bring it back after a command that deletes more than it should.
+    """Gives each file a second name, to bring it back after a command that deletes too much.
 
-    They are listed in `journal` meanwhile, so that another process can bring them back if this one is killed.
+    `journal` lists them meanwhile, so that another process can do that if this one is killed.
     """
     with open(journal, "r+b", closefd=False) as file:
         file.seek(0)

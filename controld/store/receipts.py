@@ -23,14 +23,15 @@ class Receipts:
         # A name for each attempt: on ext4, renaming over a file waits for the disk.
         return f"{self.dir}/{launch}.{attempt}.json"
 
-    def names(self) -> list[tuple[str, int]]:
+    def listing(self) -> tuple[list[tuple[str, int]], set[str]]:
+        """The launch and attempt of each receipt, and the launches that have a stored switch."""
         try:
-            parts = [name.split(".") for name in os.listdir(self.dir)]
+            names = [name.split(".") for name in os.listdir(self.dir)]
         except OSError:
-            return []
-        return sorted(
-            (p[0], int(p[1])) for p in parts if len(p) == 3 and p[1].isdecimal() and p[2] == "json"
-        )
+            return [], set()
+        receipts = [parts for parts in names if parts[2:] == ["json"] and parts[1].isdecimal()]
+        attempts = sorted((launch, int(attempt)) for launch, attempt, _ in receipts)
+        return attempts, {parts[0] for parts in names if parts[-1] == "switch"}
 
     def load(self, path: str, kind: type[T]) -> T | None:
         try:
@@ -47,15 +48,15 @@ class Receipts:
         )
         return receipt if fits else None
 
-    def switch(self, launch: str, attempt: int) -> Switch | None:
-        return self.load(self.path(launch, attempt) + ".switch", Switch)
+    def switch_path(self, launch: str, attempt: int) -> str:
+        return self.path(launch, attempt) + ".switch"
 
-    def keep_switch(self, launch: str, attempt: int, switch: Switch | None) -> None:
-        path = self.path(launch, attempt) + ".switch"
-        if switch:
-            files.write(path, protocol.dumps(switch).encode(), durable=False)
-        else:
-            files.remove(path)
+    def read_switch(self, launch: str, attempt: int) -> Switch | None:
+        return self.load(self.switch_path(launch, attempt), Switch)
+
+    def write_switch(self, launch: str, attempt: int, switch: Switch) -> None:
+        data = protocol.dumps(switch).encode()
+        files.write(self.switch_path(launch, attempt), data, durable=False)
 
     def discard(self, launch: str, attempt: int) -> None:
         for suffix in "", ".new", ".switch":

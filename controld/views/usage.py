@@ -7,7 +7,8 @@ import wcwidth
 
 from controld import colours
 from controld.protocol import Reply
-from controld.text import clock, quote, span, spent_until
+from controld.rules import wording
+from controld.text import clock, quote, span
 from controld.views.screen import Screen
 from shim import printable
 
@@ -100,7 +101,7 @@ def problem(screen: Screen, account: Reply) -> tuple[str, int] | None:
     if account["spent"]:
         now = time.time()
         until = now + account["spent_for"] if account["spent_for"] else None
-        return spent_until(until, now, screen.zone), colours.RED
+        return wording.spent(until, lambda moment: clock(moment, now, screen.zone)), colours.RED
     if not account["adopted"]:
         remedy = f"ctl add {provider} {quote(name)}"
         return f"only discovered. To read its limits: {remedy}", colours.GREY

@@ -9,9 +9,9 @@ import time
 
 import psutil
 
-from controld.daemon import evidence
-from controld.daemon.core import Launch
-from controld.model import Progress, Receipt
+from controld.daemon.launches import transcripts
+from controld.model import Progress
+from controld.providers import PROVIDERS
 
 from .homes import STAND_IN, write_session
 from .timing import amount, command, fresh_world, medians, ratio
@@ -42,20 +42,17 @@ def large_transcript(world):
             file.write(
                 (json.dumps({"type": "attachment", "text": "x" * 970}) + "\n").encode() * 1000
             )
-    small, following = write_session(world, "main", world.project, 1), {}
-    for name, each in ("large", path), ("small", small):
-        launch = Launch(
-            Receipt("0", "claude", "standard", 0, 0, "", "terminal", 1), None, Progress(0), None
-        )
+    small, cursors = write_session(world, "main", world.project, 1), {}
 
-        def follow(launch=launch, each=each):
-            with each.open("a") as file:
-                file.write('{"type":"attachment"}\n')
-            began = time.perf_counter()
-            assert evidence.read_on(launch, str(each), launch.progress)
-            return (time.perf_counter() - began) * 1000
+    def follow(each):
+        with each.open("a") as file:
+            file.write('{"type":"attachment"}\n')
+        before, began = cursors.get(each, transcripts.Cursor(Progress(0))), time.perf_counter()
+        cursors[each] = transcripts.read_news(PROVIDERS["claude"].transcript, before, str(each))
+        assert cursors[each].offset > before.offset
+        return (time.perf_counter() - began) * 1000
 
-        following[name] = follow
+    following = {"large": lambda: follow(path), "small": lambda: follow(small)}
     took = medians(following, 200)
     amount(
         "a new line of a 500 MB transcript, to a small one's", took["large"] / took["small"], "x"

@@ -156,10 +156,11 @@ def furnish(world, size):
         Event(now - number * 5, "launch", "0123456789", "claude", "work", None, "default", "/src")
         for number in range(size.events)
     )
-    history.run_many(
-        "INSERT INTO events VALUES (?, NULL, ?)", ((event.at, dumps(event)) for event in events)
-    )
-    history.db.close()
+    with history.database.connection() as db, db:
+        db.execute("BEGIN")
+        rows = ((event.at, dumps(event)) for event in events)
+        db.executemany("INSERT INTO events VALUES (?, NULL, ?)", rows)
+    history.database.close()
     world.ctl("usage", "--refresh")
     held = [
         world.start(

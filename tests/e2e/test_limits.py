@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from controld.daemon import evidence
+from controld.daemon.launches import follower
 from tests.rig.terminal import eventually
 
 
@@ -321,7 +321,7 @@ def test_a_codex_session_is_followed_where_it_is_another_day(world):
     terminal = world.open("codex", "--no-daemon", env={"TZ": zone})
     world.launch()
     time.sleep(
-        evidence.SETTLING + 1
+        follower.SETTLING + 1
     )  # Its rollout comes with the first prompt, when the daemon has stopped looking.
     world.mock["codex"].accounts["main"].mode = "limit"
     terminal.enter("hello")

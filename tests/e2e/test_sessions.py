@@ -88,7 +88,7 @@ def test_a_diverged_copy_is_never_overwritten_unasked(world, provider, how):
     world.ctl("move", session, "work")
     world.ask(provider, *RESUME[provider], session, "said on work")
     world.ask(provider, *RESUME[provider], session, "said on main", env={"TURNOUT_OFF": "1"})
-    assert "went its own way" in world.ctl("move", session, "main", status=1)
+    assert "diverged" in world.ctl("move", session, "main", status=1)
     world.ctl("move", session, "main", how)
     assert world.answered_by(provider, *RESUME[provider], session, "more") == "main"
     kept, dropped = ("on work", "on main") if how == "--replace" else ("on main", "on work")

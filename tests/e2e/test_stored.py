@@ -13,6 +13,7 @@ import msgspec
 import pytest
 
 from controld.store.history import History
+from controld.store.ownership import Ownership
 from controld.store.receipts import Receipts
 from tests.rig.terminal import eventually
 from tests.rig.world import PROVIDERS, REPOSITORY
@@ -108,18 +109,17 @@ def test_ctl_shows_every_event_and_none_of_the_ended_launches(release, upgraded)
 
 
 def test_the_store_reads_every_row(release, upgraded):
+    """Summaries are left out: they are a cache, which is rebuilt from the transcripts."""
     history = History(str(upgraded.state))
+    ownership = Ownership(history.database)
 
     def rows(query):
         return stored_rows(upgraded, release, query)
 
     for session, account in rows("SELECT session, account FROM owners"):
-        assert history.owner(*session.split(":")) == account
+        assert ownership.owner(*session.split(":")) == account
     for session, source, at in rows("SELECT session, source, at FROM moves"):
-        assert history.moves(*session.split(":"))[source] == at
-    for path, mtime, size, text in rows("SELECT * FROM summaries"):
-        stored = [mtime, size, json.loads(text)]
-        assert as_far_as(stored, history.summaries()[path]) == stored
+        assert ownership.moves(*session.split(":"))[source] == at
     for login, text in rows("SELECT login, usage FROM usage"):
         assert as_far_as(json.loads(text), history.usage(login)) == json.loads(text)
     for login, window, at, percent in rows("SELECT * FROM samples"):
@@ -132,7 +132,7 @@ def test_the_store_reads_every_field_of_a_receipt_and_its_switch(release, upgrad
     assert len(paths) == {"0.1.0": 1, "0.2.0": 6}[release]
     for path in paths:
         launch, attempt, *_ = path.name.split(".")
-        read = receipts.switch if path.suffix == ".switch" else receipts.read
+        read = receipts.read_switch if path.suffix == ".switch" else receipts.read
         stored = json.loads(path.read_text())
         assert as_far_as(stored, read(launch, int(attempt))) == stored
 
@@ -140,15 +140,15 @@ def test_the_store_reads_every_field_of_a_receipt_and_its_switch(release, upgrad
 @only("0.1.0")
 def test_the_history_and_the_receipts_are_read(upgraded):
     history, key = History(str(upgraded.state)), f"claude:{upgraded.home}/.claude"
+    ownership = Ownership(history.database)
     assert [event.kind for event in history.events()] == ["launch", "end", "move", "launch"]
     some = history.events(kinds=["move", "end", "work"])
     assert [event.kind for event in some] == ["end", "move"]
-    (session,) = history.moved()
-    assert history.owner("claude", session) == f"{key}-spare"
-    assert list(history.moves("claude", session)) == [f"{key}-work"]
-    ((_, _, summary),) = history.summaries().values()
-    assert summary.title == "first words"
-    windows = history.usage(f"claude:{summary.creator}").windows
+    (session,) = ownership.moved_sessions()
+    assert ownership.owner("claude", session) == f"{key}-spare"
+    assert list(ownership.moves("claude", session)) == [f"{key}-work"]
+    accounts = json.loads((upgraded.state / "accounts.json").read_text())["dirs"]
+    windows = history.usage(f"claude:{accounts[f'{key}-work']['login']['login']}").windows
     assert [window.used_percent for window in windows] == [23, 41, 12]
     receipt = Receipts(str(upgraded.state)).read("5bfa002fe8", 0)
     assert (receipt.key, receipt.pool, receipt.wrapped) == (f"{key}-work", "team", True)

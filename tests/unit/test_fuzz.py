@@ -1,5 +1,6 @@
 """Seeded fuzzing of what turnout parses itself. Nothing may raise but a refusal."""
 
+import collections
 import contextlib
 import copy
 import json
@@ -9,14 +10,14 @@ import pytest
 import trio
 
 from controld import protocol
-from controld.daemon import routes
-from controld.daemon.core import Core
+from controld.daemon.app import App
+from controld.daemon.runtime import Runtime
 from controld.model import Account, Progress, Usage
 from controld.providers import PROVIDERS
 from controld.providers.claude.arguments import FLAGS as CLAUDE_FLAGS
 from controld.providers.codex.arguments import FLAGS as CODEX_FLAGS
 from controld.providers.interface import Resumption
-from controld.rules import failover, limits
+from controld.rules import fallback, limits
 from controld.store import config
 from controld.text import rfc3339
 from shim import Refusal, client
@@ -62,9 +63,8 @@ def use(reading):
     """As the daemon would."""
     usage = limits.merge(Usage(), reading, 1.8e9)
     assert protocol.loads(protocol.dumps(usage), Usage) == usage
-    failover.trouble(
-        failover.AccountState(Account("x", "a", "", "", None), usage=usage), 98, "m", 1.8e9
-    )
+    state = fallback.AccountState(Account("x", "a", "", "", None), usage=usage)
+    fallback.problem_of(state, 1.8e9, 98, "m")
     for window in usage.windows:
         rfc3339(window.resets_at)
 
@@ -126,8 +126,9 @@ def test_transcripts(world, provider, tmp_path):
         ]
         progress = Progress(0)
         for line in lines:
-            transcript.digest(line, progress)
-            transcript.said(line)
+            transcript.read_line(line, progress)
+            transcript.message_text(line)
+            transcript.message_id(line)
         (tmp_path / "t").write_bytes(b"\n".join(lines))
         protocol.dumps(transcript.summary(str(tmp_path / "t")))
         readings += len(list(map(use, progress.readings)))
@@ -226,24 +227,25 @@ async def test_socket_messages(fake, caplog):
         "kinds": ["launch"],
     }
     probing = protocol.ListRequest, protocol.UsageRequest
-    ops = [protocol.op_name(kind.__name__) for kind in routes.ROUTES if kind not in probing]
-    rng, answered = random.Random(7), 0
+    rng, outcomes = random.Random(7), collections.Counter()
     async with trio.open_nursery() as nursery:
-        core = Core(places, nursery, resident=False)
-        receipt = (
-            await routes.answer(core, protocol.decode(json.dumps(base | {"op": "launch"}).encode()))
-        )["receipt"]
-        base["receipt"] = json.loads(protocol.dumps(receipt))
+        router = App(Runtime(places, nursery, resident=False)).router
+        ops = [protocol.op_name(kind.__name__) for kind in router.routes if kind not in probing]
+
+        async def ask(fields):
+            with await router.answer(protocol.decode(json.dumps(fields).encode())) as reply:
+                return client.decode(reply.read())
+
+        base["receipt"] = (await ask(base | {"op": "launch"}))["receipt"]
         for _ in range(4000):
-            op = rng.choice(ops)
             with contextlib.suppress(Refusal):
-                reply = await routes.answer(
-                    core, protocol.decode(json.dumps(mutated(base | {"op": op}, rng)).encode())
-                )
-                assert "controld failed" not in reply.get("error", ""), caplog.text
-                answered += bool(client.decode(protocol.encode(reply)))
+                reply = await ask(mutated(base | {"op": rng.choice(ops)}, rng))
+                outcomes["refused" if "error" in reply else "answered"] += 1
+                # An internal error is logged with its traceback, also where the reply hides it.
+                assert not [record for record in caplog.records if record.exc_info], caplog.text
+                assert "controld failed" not in str(reply)
         nursery.cancel_scope.cancel()
-    assert answered > 1000
+    assert outcomes["answered"] > 1000 and outcomes["refused"] > 100
 
 
 @pytest.mark.parametrize("line", [b"", b"{", b'{"a":', b"[]", b"{\xff}", b'{"a":"\\x"}'])

@@ -3,9 +3,8 @@ import random
 
 import pytest
 
-from controld.model import Account, Identity, Reading, SignInState, Switch, Usage, Window
-from controld.rules import failover, limits, switching
-from controld.rules.failover import AccountState
+from controld.model import Reading, Usage, Window
+from controld.rules import limits
 
 NOW = 1_000_000
 
@@ -17,16 +16,6 @@ def window(percent, name="5h", resets_in=3600, **more):
 def merged(*readings, now=NOW):
     return functools.reduce(
         lambda usage, reading: limits.merge(usage, reading, now), readings, Usage()
-    )
-
-
-def member(name, percent=None, login=None, trusted=True, models=None, **standing):
-    usage = merged(Reading(NOW, () if percent is None else (window(percent),), models=models))
-    return AccountState(
-        Account("x", name, name, name, name),
-        SignInState(Identity(login or name), **standing),
-        usage,
-        trusted,
     )
 
 
@@ -95,58 +84,6 @@ def test_evidence_from_before_the_clock_was_set_back_gives_way():
 
 
 @pytest.mark.parametrize(
-    ("current", "others", "expected"),
-    [
-        (100, [member("a", 50), member("b", 20), member("c")], "b"),
-        (100, [member("a"), member("b", 90)], "b"),
-        (100, [member("a", 1, trusted=False), member("b", 90)], "b"),
-        (100, [member("a", 100), member("b", 99)], "b"),
-        (99, [member("a", 98)], None),
-        (100, [member("a", 1, login="own")], None),
-        (
-            100,
-            [
-                member("a", 1, signed_in=False),
-                member("b", 1, signing_in=True),
-                member("c", 1, fault="changed"),
-            ],
-            None,
-        ),
-        (100, [member("a", 1, models=("other",)), member("b", 50, models=("wanted",))], "b"),
-    ],
-)
-def test_the_replacement(current, others, expected):
-    own = member("own", current)
-    found = failover.replacement(own, [own, *others], 98, "wanted", NOW)
-    assert (found and found.account.name) == expected
-
-
-def test_a_replacement_is_a_usable_member_and_is_found_if_there_is_one():
-    rng = random.Random(3)
-    for _ in range(3000):
-        members = [
-            member(
-                f"m{n}",
-                rng.choice([None, 0, 60, 98, 100]),
-                rng.choice("abcd"),
-                signed_in=rng.choice([None, True, False]),
-            )
-            for n in range(4)
-        ]
-        own, barred = member("own", 100, "a"), [rng.choice(members).account.key]
-        usable = [
-            m
-            for m in members
-            if m.account.key not in barred
-            and m.standing.signed_in is not False
-            and m.standing.identity.login != "a"
-            and failover.used(m, NOW) != 100
-        ]
-        found = failover.replacement(own, members, 98, None, NOW, barred)
-        assert found in usable if usable else found is None
-
-
-@pytest.mark.parametrize(
     ("age", "tried", "failures", "watched", "used", "due"),
     [
         (61, None, 0, True, 9999, True),
@@ -188,31 +125,3 @@ def test_the_forecast(samples, full_in):
         window(60, at=NOW), [(NOW + at, percent) for at, percent in samples], NOW
     )
     assert found == (full_in and NOW + full_in)
-
-
-def test_automatic_switches_are_rationed():
-    left = [("a", NOW - 10), ("b", NOW - 20), ("c", NOW - 3601)]
-    assert failover.recently_left(left, NOW) == ["a", "b"] and failover.may_switch_itself(
-        left, False, False, NOW
-    )
-    assert not failover.may_switch_itself([*left, ("d", NOW)], False, False, NOW)
-    assert not failover.may_switch_itself([], True, False, NOW) and not failover.may_switch_itself(
-        [], False, True, NOW
-    )
-
-
-def test_a_switch_is_confirmed_only_by_way_of_every_step():
-    switch, steps = Switch("a", "b"), []
-    for happening in "passed", "idle", "ended", "copied", "held":
-        steps.append(switch := switching.advance(switch, happening))
-    assert [each.step for each in steps] == [
-        "checked",
-        "stopping",
-        "copying",
-        "starting",
-        "confirmed",
-    ]
-    assert {switching.advance(each, "failed").step for each in steps[:-1]} == {"rolled_back"}
-    assert [source for (source, _), step in switching.STEPS.items() if step == "confirmed"] == [
-        "starting"
-    ]

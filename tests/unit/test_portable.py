@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from controld import system
-from controld.daemon import server
+from controld.daemon.api import server
 from controld.model import Account
 from controld.providers import PROVIDERS
 from tests.rig.world import World

@@ -46,9 +46,12 @@ CLAUDE = Provider(
     ),
     session_variable="CLAUDE_CODE_SESSION_ID",
     switch_command="/account",
-    # Claude tidies up on SIGTERM, so this is for SIGKILL. It does not leave the alternate screen a second time, which
-    # would move the cursor.
-    reset="\x1b[?1006l\x1b[?1003l\x1b[?1002l\x1b[?1000l\x1b[?1047l\x1b[<u\x1b[>4;0m\x1b[?2004l\x1b[?1004l\x1b[?25h",
+    # Claude restores the terminal on SIGTERM, so this is for SIGKILL. It does not leave the
+    # alternate screen a second time, which would move the cursor.
+    reset=(
+        "\x1b[?1006l\x1b[?1003l\x1b[?1002l\x1b[?1000l\x1b[?1047l\x1b[<u\x1b[>4;0m"
+        "\x1b[?2004l\x1b[?1004l\x1b[?25h"
+    ),
     drops_prompt=False,
     login_revokes=False,
     editor_setting="claudeCode.claudeProcessWrapper",

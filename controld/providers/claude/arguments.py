@@ -13,30 +13,32 @@ from shim import Refusal
 
 FLAGS = flags.table(
     repeat="""
-        --add-dir+ --agent= --agents= --allow-dangerously-skip-permissions --allowed-tools|--allowedTools+
-        --append-system-prompt= --append-system-prompt-file= --autocompact= --ax-screen-reader --bare --betas+ --brief
-        --chrome -d|--debug? --debug-file= --disable-slash-commands --disallowed-tools|--disallowedTools+ --effort=
-        --exclude-dynamic-system-prompt-sections --fallback-model= --forward-subagent-text --ide --include-hook-events
-        --include-partial-messages --input-format= --json-schema= --max-budget-usd= --max-thinking-tokens= --max-turns=
-        --mcp-config+ --no-chrome --output-format= --permission-prompt-tool= --permission-prompts= --plugin-dir=
-        --plugin-url= -p|--print --prompt-suggestions? --replay-user-messages --restricted --safe-mode
-        --setting-sources= --settings= --strict-mcp-config --system-prompt= --system-prompt-file=
-        --system-prompt-snapshot= --tools+ --verbose
+        --add-dir+ --agent= --agents= --allow-dangerously-skip-permissions
+        --allowed-tools|--allowedTools+ --append-system-prompt= --append-system-prompt-file=
+        --autocompact= --ax-screen-reader --bare --betas+ --brief --chrome -d|--debug?
+        --debug-file= --disable-slash-commands --disallowed-tools|--disallowedTools+ --effort=
+        --exclude-dynamic-system-prompt-sections --fallback-model= --forward-subagent-text --ide
+        --include-hook-events --include-partial-messages --input-format= --json-schema=
+        --max-budget-usd= --max-thinking-tokens= --max-turns= --mcp-config+ --no-chrome
+        --output-format= --permission-prompt-tool= --permission-prompts= --plugin-dir=
+        --plugin-url= -p|--print --prompt-suggestions? --replay-user-messages --restricted
+        --safe-mode --setting-sources= --settings= --strict-mcp-config --system-prompt=
+        --system-prompt-file= --system-prompt-snapshot= --tools+ --verbose
     """,
     drop="""
-        --allow-account-switch -c|--continue --file+ --fork-session --from-pr? -n|--name= -r|--resume? --session-id=
-        -w|--worktree?
+        --allow-account-switch -c|--continue --file+ --fork-session --from-pr? -n|--name=
+        -r|--resume? --session-id= -w|--worktree?
     """,
     session="--dangerously-skip-permissions --model= --permission-mode=",
     final="""
-        --bg|--background --cloud? --desktop --environment= -h|--help --no-session-persistence --remote-control?
-        --remote-control-session-name-prefix= --teleport? --tmux -v|--version
+        --bg|--background --cloud? --desktop --environment= -h|--help --no-session-persistence
+        --remote-control? --remote-control-session-name-prefix= --teleport? --tmux -v|--version
     """,
 )
 COMMANDS = frozenset(
     """
-    accept-program agents attach auth auto-mode config doctor gateway import install kill logs mcp plugin plugins purge
-    remote-control respawn rm setup-token stop ultrareview update upgrade
+    accept-program agents attach auth auto-mode config doctor gateway import install kill logs mcp
+    plugin plugins purge remote-control respawn rm setup-token stop ultrareview update upgrade
     """.split()  # noqa: SIM905
 )
 PATHS = ("--add-dir", "--agents", "--mcp-config", "--plugin-dir", "--settings")
@@ -124,7 +126,7 @@ def consenting(args: Sequence[str]) -> list[str]:
 
 
 def wrapped(args: Sequence[str], call: Invocation) -> tuple[list[str], str | None]:
-    """A headless run can be over before anyone has seen its session, so it is told which id to take."""
+    """A headless run may be over before its session was seen, so it is told which id to take."""
     if call.new_session or call.kind != "headless" or (call.resumes and not call.fork):
         return list(args), call.new_session or (None if call.fork else call.session)
     session = str(uuid.uuid4())
@@ -143,7 +145,7 @@ def streams(args: Sequence[str]) -> list[Stream]:
     ]
 
 
-def remainder(token: Token, resumption: Resumption) -> list[str]:
+def remaining_budget(token: Token, resumption: Resumption) -> list[str]:
     """A budget, less what the attempts so far have used."""
     cost, turns = transcript.consumed(resumption.transcript, resumption.began)
     try:
@@ -155,8 +157,8 @@ def remainder(token: Token, resumption: Resumption) -> list[str]:
     return [token.name, f"{left:f}".rstrip("0").rstrip(".")]
 
 
-def anchored(token: Token, cwd: str) -> list[str]:
-    """With its paths made full, for a successor that starts in another directory. Inline JSON is no path."""
+def with_full_paths(token: Token, cwd: str) -> list[str]:
+    """With full paths, for a successor that starts in another directory."""
     if token.name not in PATHS and not token.name.endswith("-file"):
         return token.words
     values = [
@@ -169,7 +171,7 @@ def anchored(token: Token, cwd: str) -> list[str]:
 def from_session(tokens: list[Token], resumption: Resumption) -> list[str]:
     """What the user may have changed while the terminal session ran."""
     progress, given = resumption.progress, flags.options(tokens)
-    # A resume restores the model of the last answer, so the flag is needed only before there is one.
+    # A resume restores the model of the last answer, so the flag is needed only before the first.
     words = ["--model", given["--model"]] if "--model" in given and not progress.answered else []
     if not progress.permissions:
         return words + flags.words(
@@ -197,9 +199,11 @@ def successor(args: Sequence[str], resumption: Resumption) -> tuple[list[str], s
     )
     for token in tokens:
         if token.name in ("--max-budget-usd", "--max-turns") and headless:
-            words += remainder(token, resumption)
+            words += remaining_budget(token, resumption)
         elif token.carry == "repeat" or (token.carry == "session" and headless):
-            words += token.words if cwd == resumption.cwd else anchored(token, resumption.cwd)
+            words += (
+                token.words if cwd == resumption.cwd else with_full_paths(token, resumption.cwd)
+            )
     if not headless:
         words += from_session(tokens, resumption)
     return consenting(words) if resumption.moved else words, cwd

@@ -2,12 +2,14 @@
 
 import os
 import re
+import sys
+import unicodedata
 from collections.abc import Callable, Iterator
 
 from controld import system
 from controld.model import Account, Activity, Observation
 from controld.providers import decoding, disk, flags
-from controld.providers.interface import Forgetting, Json
+from controld.providers.interface import IndexReset, Json
 
 LONGEST_FOLDER = 200  # A longer name is cut there, and ends in a hash.
 ACTIVITIES: dict[str | None, Activity] = {
@@ -18,15 +20,23 @@ ACTIVITIES: dict[str | None, Activity] = {
 }
 
 
+def folder_name(cwd: str) -> str:
+    """One dash for each UTF-16 unit that is no letter or digit, as JavaScript counts them."""
+    composed = unicodedata.normalize("NFC", cwd) if sys.platform == "darwin" else cwd
+    return re.sub(r"[^a-zA-Z0-9]", lambda match: "--" if match[0] > "\uffff" else "-", composed)
+
+
 def folders(account: Account, cwd: str | None) -> list[str]:
-    root = f"{account.dir}/projects"
-    # One dash for each UTF-16 unit, as JavaScript counts.
-    name = re.sub(r"[^a-zA-Z0-9]", lambda match: "-" * (1 + (match[0] > "\uffff")), cwd or "")
+    """Those that may hold this directory's sessions, or with no directory all of them."""
+    root, name = f"{account.dir}/projects", folder_name(cwd or "")
     if name and len(name) <= LONGEST_FOLDER:
         return [f"{root}/{name}"]
-    return [
-        f"{root}/{each}" for each in disk.names_in(root) if each.startswith(name[:LONGEST_FOLDER])
-    ]
+    beginning = name[:LONGEST_FOLDER]
+    return [f"{root}/{each}" for each in disk.names_in(root) if each.startswith(beginning)]
+
+
+def expected_path(session: str, cwd: str) -> str | None:
+    return f"projects/{folder_name(cwd)}/{session}.jsonl"
 
 
 def transcripts(
@@ -41,14 +51,18 @@ def transcripts(
 
 
 def find(account: Account, session: str) -> str | None:
-    """Every project is tried. `os.access` says no in a third of the time that `os.path.exists` takes."""
+    """Every project is tried. `os.access` fails three times as fast as `os.path.exists`."""
     paths = (f"{folder}/{session}.jsonl" for folder in folders(account, None))
     return max(
         (path for path in paths if os.access(path, os.F_OK)), key=system.modified, default=None
     )
 
 
-def parts(account: Account, session: str) -> list[str]:
+def newest_transcript(account: Account, session: str, known: list[str], since: float) -> str:
+    return max(known, key=system.modified)
+
+
+def files(account: Account, session: str) -> list[str]:
     if not (transcript := find(account, session)):
         return []
     paths = []
@@ -59,15 +73,19 @@ def parts(account: Account, session: str) -> list[str]:
     return [path[len(account.dir) + 1 :] for path in [*paths, transcript]]
 
 
-def names(account: Account) -> dict[str, str]:
+def titles(account: Account) -> dict[str, str]:
     return {}
 
 
-def shared(account: Account) -> bool:
+def is_shared(account: Account) -> bool:
     return os.path.islink(f"{account.dir}/projects")
 
 
-def signs(account: Account, pid: int) -> list[str]:
+def activity_paths(account: Account) -> list[str]:
+    return [f"{account.dir}/sessions", f"{account.dir}/projects"]
+
+
+def watched_paths(account: Account, pid: int) -> list[str]:
     return [f"{account.dir}/sessions/{pid}.json"]
 
 
@@ -79,10 +97,10 @@ def status(path: str) -> Json:
         return {}
 
 
-def live(
+def observe(
     account: Account, pid: int, cwd: str | None, since: float, known: Observation
 ) -> Observation:
-    record = status(signs(account, pid)[0])
+    record = status(watched_paths(account, pid)[0])
     session = flags.session_id(decoding.text(record, "sessionId"))
     # The file outlives a CLI that was killed, and a later one may get the same pid.
     if not session or (decoding.number(record, "startedAt") or 0) / 1000 < since - 1:
@@ -102,7 +120,7 @@ def live(
     )
 
 
-def running(account: Account, session: str) -> bool:
+def is_running(account: Account, session: str) -> bool:
     for name in disk.names_in(f"{account.dir}/sessions"):
         pid, _, extension = name.partition(".")
         if extension == "json" and pid.isdecimal() and (born := system.birth(int(pid))):
@@ -115,13 +133,15 @@ def running(account: Account, session: str) -> bool:
     return False
 
 
-def lingers(account: Account, session: str) -> bool:
+def is_idle_in_server(account: Account, session: str) -> bool:
     return False
 
 
-def forget(target: Account, session: str, parts: list[str], replaced: bool) -> Forgetting | None:
+def index_reset(
+    target: Account, session: str, files: list[str], replaced: bool
+) -> IndexReset | None:
     return None
 
 
-def refusal(ask: Callable[[list[str]], str]) -> str | None:
+def blanket_rejection(ask: Callable[[list[str]], str]) -> str | None:
     return None

@@ -1,5 +1,6 @@
 """The lines of a Claude transcript."""
 
+import hashlib
 import os
 import re
 
@@ -17,7 +18,8 @@ TITLES = (
 TITLE_TAIL = 1 << 14  # Titles are looked for in this many bytes at the end.
 OF_INTEREST = re.compile(rb'"type": ?"(?:assistant|user|permission-mode)"|"api_error"')
 USER = re.compile(rb'"type": ?"user"')
-ECHOES = ("<local-command", "<command-", "<bash-", "<system-reminder")
+LOCAL_COMMANDS = ("<local-command", "<command-")
+ECHOES = (*LOCAL_COMMANDS, "<bash-", "<system-reminder")
 
 
 def prose(entry: Json) -> str:
@@ -45,22 +47,27 @@ def typed_prompt(entry: Json) -> str | None:
     return words if words and not words.startswith(ECHOES) else None
 
 
-def digest(line: bytes, progress: Progress) -> None:
+def read_line(line: bytes, progress: Progress) -> None:
     if not OF_INTEREST.search(line) or (entry := decoding.parsed(line)).get("isSidechain"):
         return
     progress.permissions = decoding.text(entry, "permissionMode") or progress.permissions
     at = epoch(entry.get("timestamp"))
-    if at is None or at < progress.since:
+    if at is None:
+        return
+    if at < progress.since:
+        progress.saw_earlier_turn |= typed_prompt(entry) is not None
         return
     if typed_prompt(entry):
         progress.started += 1
-        progress.failure = None
+        progress.failure, progress.retrying = None, False
     elif failed := failures.failed_turn(entry, at):
         progress.failure, progress.reason = failed.kind, failed.reason
+        progress.retrying = failed.retrying
         if failed.reading:
             progress.readings.append(failed.reading)
     elif from_model(entry):
         progress.answered += 1
+        progress.retrying = False
         progress.failure, progress.model = None, decoding.text(entry, "message", "model")
 
 
@@ -92,7 +99,7 @@ def summary(path: str) -> Summary:
     return Summary(cwd, title and decoding.title(title), creator, scripted, hidden=not spoken)
 
 
-def said(line: bytes) -> tuple[str, str] | None:
+def message_text(line: bytes) -> tuple[str, str] | None:
     entry = decoding.parsed(line) if OF_INTEREST.search(line) else {}
     if prompt := typed_prompt(entry):
         return "User", prompt
@@ -105,8 +112,16 @@ def said(line: bytes) -> tuple[str, str] | None:
     return ("Assistant", words) if words and (answered or entry.get("isCompactSummary")) else None
 
 
+def message_id(line: bytes) -> str | None:
+    entry = decoding.parsed(line) if OF_INTEREST.search(line) else {}
+    is_local = entry.get("isMeta") or prose(entry).startswith(LOCAL_COMMANDS)
+    if from_model(entry) or (entry.get("type") == "user" and not is_local):
+        return decoding.text(entry, "uuid") or hashlib.sha256(line).hexdigest()
+    return None
+
+
 def consumed(path: str, since: float) -> tuple[float, int]:
-    """Dollars and turns since then. The transcript's cost is that of the whole session, and a budget is one run's."""
+    """Dollars and turns since then. The transcript has the cost of the whole session."""
     before = total = 0.0
     answers: set[str | None] = set()
     begun = False

@@ -11,19 +11,19 @@ from controld.providers.interface import BRIEFING, Env, Resumption
 
 FLAGS = flags.table(
     repeat="""
-        --add-dir= --color= -c|--config= --cyber-access-program= --dangerously-bypass-hook-trust --disable= --enable=
-        --ignore-rules --ignore-user-config --experimental-json|--json --local-provider= --no-alt-screen --oss
-        -o|--output-last-message= --output-schema= -p|--profile= --search --skip-git-repo-check --strict-config
-        --thread-source= --trust
+        --add-dir= --color= -c|--config= --cyber-access-program= --dangerously-bypass-hook-trust
+        --disable= --enable= --ignore-rules --ignore-user-config --experimental-json|--json
+        --local-provider= --no-alt-screen --oss -o|--output-last-message= --output-schema=
+        -p|--profile= --search --skip-git-repo-check --strict-config --thread-source= --trust
     """,
     drop="--all -C|--cd= -i|--image+ --include-non-interactive --last --no-daemon --worktree",
     session="""
-        --approve-for-me -a|--ask-for-approval= --yolo|--dangerously-bypass-approvals-and-sandbox -m|--model=
-        -s|--sandbox=
+        --approve-for-me -a|--ask-for-approval= --yolo|--dangerously-bypass-approvals-and-sandbox
+        -m|--model= -s|--sandbox=
     """,
     final="""
-        --base= --cloud --commit= --env= --ephemeral --force -h|--help --message= --remote= --remote-auth-token-env=
-        --resume --thread= --title= --uncommitted -V|--version
+        --base= --cloud --commit= --env= --ephemeral --force -h|--help --message= --remote=
+        --remote-auth-token-env= --resume --thread= --title= --uncommitted -V|--version
     """,
 )
 # After `exec resume` and `exec fork`, --image takes one file, and the id may follow it.
@@ -31,8 +31,8 @@ RESUMED_FLAGS = FLAGS | flags.table(drop="-i|--image=")
 SERVERS = frozenset(["app-server", "mcp-server"])
 PLAIN_COMMANDS = frozenset(
     """
-    agents apply cloud completion debug doctor exec-server features help login logout mcp migrate-nfs-db
-    migrate-rollouts plugin remote-control sandbox update
+    agents apply cloud completion debug doctor exec-server features help login logout mcp
+    migrate-nfs-db migrate-rollouts plugin remote-control sandbox update
     """.split()  # noqa: SIM905
 )
 ON_SESSIONS = frozenset(["archive", "delete", "queue", "unarchive"])

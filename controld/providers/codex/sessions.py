@@ -1,4 +1,7 @@
-"""Where Codex keeps sessions. One that was edited has several rollouts, and a fork leans on its ancestors'."""
+"""Where Codex keeps sessions.
+
+A session with an edited message has several rollouts, and a fork needs those of its ancestors.
+"""
 
 import contextlib
 import fcntl
@@ -13,7 +16,7 @@ from controld import system
 from controld.model import Account, Observation, Progress
 from controld.providers import decoding, disk
 from controld.providers.codex import transcript
-from controld.providers.interface import Forgetting
+from controld.providers.interface import IndexReset
 from shim import Refusal
 
 ROLLOUT = re.compile(r"rollout-[0-9T-]{19}-([0-9a-f-]{36})(?:_([0-9a-f-]{36}))?\.jsonl")
@@ -27,7 +30,8 @@ REFUSAL = (
 
 class Rollout(Struct, gc=False):
     session: str
-    segment: str  # The first one's is the session's id. They begin with the time, whatever the time zone was.
+    # The first segment's id is the session's. Ids begin with the time, in any time zone.
+    segment: str
     path: str
 
 
@@ -88,7 +92,16 @@ def find(account: Account, session: str) -> str | None:
     return own[-1] if own else None
 
 
-def parts(account: Account, session: str) -> list[str]:
+def newest_transcript(account: Account, session: str, known: list[str], since: float) -> str:
+    """An edit starts a new rollout, in the folder of its own day."""
+    found = rollouts(f"{account.dir}/sessions", since, session)
+    for path in known:
+        if match := ROLLOUT.fullmatch(os.path.basename(path)):
+            found.append(Rollout(session, match[2] or match[1], path))
+    return max(found, key=age).path
+
+
+def files(account: Account, session: str) -> list[str]:
     known = everything(account)
     sessions = {rollout.segment: rollout.session for rollout in known}
     needed, lineage = segments(known, session), {session}
@@ -110,16 +123,25 @@ def parse_names(data: bytes) -> dict[str, str]:
 _names, _server = disk.Cached(parse_names), disk.Cached(decoding.parsed)
 
 
-def names(account: Account) -> dict[str, str]:
+def titles(account: Account) -> dict[str, str]:
     return _names(f"{account.dir}/session_index.jsonl") or {}
 
 
-def shared(account: Account) -> bool:
+def is_shared(account: Account) -> bool:
     return os.path.islink(f"{account.dir}/sessions")
 
 
-def signs(account: Account, pid: int) -> list[str]:
-    """A rollout appears with the first prompt, in the folder of whatever day it is in the CLI's time zone."""
+def expected_path(session: str, cwd: str) -> str | None:
+    return None  # A rollout's name holds the local time at which it was begun.
+
+
+def activity_paths(account: Account) -> list[str]:
+    names = "thread-writer-locks", "sessions", "archived_sessions"
+    return [f"{account.dir}/{name}" for name in names]
+
+
+def watched_paths(account: Account, pid: int) -> list[str]:
+    """A rollout appears with the first prompt, in the folder of the day in the CLI's time zone."""
     days = dict.fromkeys(day(time.time() + hours * 3600) for hours in (-12, 0, 14))
     return [
         f"{account.dir}/thread-writer-locks",
@@ -148,7 +170,7 @@ def held_by_server(account: Account) -> dict[str, Held]:
     return held(int(pid)) if pid else {}
 
 
-def live(
+def observe(
     account: Account, pid: int, cwd: str | None, since: float, known: Observation
 ) -> Observation:
     sessions, served = held(pid), False
@@ -168,7 +190,7 @@ def live(
     return known
 
 
-def running(account: Account, session: str) -> bool:
+def is_running(account: Account, session: str) -> bool:
     try:
         with open(f"{account.dir}/thread-writer-locks/{session}.lock", "rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -177,27 +199,29 @@ def running(account: Account, session: str) -> bool:
     return False
 
 
-def lingers(account: Account, session: str) -> bool:
+def is_idle_in_server(account: Account, session: str) -> bool:
     kept = held_by_server(account).get(session)
     if not kept or not kept.rollout:
         return False
     progress = Progress(0)
     with open(kept.rollout, "rb") as rollout:
         for line in rollout:
-            transcript.digest(line, progress)
+            transcript.read_line(line, progress)
     return not progress.busy
 
 
-def forget(target: Account, session: str, parts: list[str], replaced: bool) -> Forgetting | None:
-    """An account that knows a session resumes the rollout that it last saw, even where an edit has made a newer one."""
+def index_reset(
+    target: Account, session: str, files: list[str], replaced: bool
+) -> IndexReset | None:
+    """An account resumes the rollout that it last saw, even where an edit has made a newer one."""
     known = everything(target)
     own = segments(known, session)
-    if shared(target) and len(own) > 1:
+    if is_shared(target) and len(own) > 1:
         raise Refusal(
-            f"session {session} has an edited message, and with shared history {target.name} would resume it as it was "
-            "before the edit. Go on with it where it is, or /fork it first."
+            f"session {session} has an edited message, and with shared history {target.name} would "
+            "resume it as it was before the edit. Go on with it where it is, or /fork it first."
         )
-    if not own or not (replaced or os.path.basename(own[-1]) != os.path.basename(parts[-1])):
+    if not own or not (replaced or os.path.basename(own[-1]) != os.path.basename(files[-1])):
         return None
     # Deleting a thread takes those that it spawned along, and they are all younger.
     at_risk = [
@@ -207,11 +231,12 @@ def forget(target: Account, session: str, parts: list[str], replaced: bool) -> F
     for other in at_risk:
         if other.session != session and base_of(other.path) in bases:
             raise Refusal(
-                f"{target.name} has a fork ({other.session}) of an earlier state of session {session}, and Codex would "
-                "resume that state. Go on with the session where it is, or /fork it and take the fork along."
+                f"{target.name} has a fork ({other.session}) of an earlier state of session "
+                f"{session}, and Codex would resume that state. Go on with the session where it "
+                "is, or /fork it and take the fork along."
             )
-    return Forgetting(["delete", "--force", session], [rollout.path for rollout in at_risk])
+    return IndexReset(["delete", "--force", session], [rollout.path for rollout in at_risk])
 
 
-def refusal(ask: Callable[[list[str]], str]) -> str | None:
+def blanket_rejection(ask: Callable[[list[str]], str]) -> str | None:
     return REFUSAL if ACCOUNT_CHECK.search(ask(["features", "list"])) else None

@@ -1,5 +1,6 @@
 """The lines of a Codex rollout."""
 
+import hashlib
 import re
 
 from controld.model import Progress, Summary, login_of
@@ -9,14 +10,16 @@ from controld.providers.interface import Json
 from controld.text import epoch
 
 OF_INTEREST = re.compile(
-    rb'"type": ?"(?:task_started|task_complete|turn_aborted|turn_context|token_count|token_usage_record)"'
+    rb'"type": ?"(?:task_started|task_complete|turn_aborted|turn_context|token_count'
+    rb'|token_usage_record)"'
 )
 MESSAGE = re.compile(rb'"role": ?"(?:user|assistant)"')
+CONVERSATION = re.compile(rb'"type": ?"(?:response_item|compacted)"')
 HEAD = 200  # A line's kind stands within this many bytes of its start.
 INJECTED = ("<", "# AGENTS.md")
 
 
-def digest(line: bytes, progress: Progress) -> None:
+def read_line(line: bytes, progress: Progress) -> None:
     if not OF_INTEREST.search(line, 0, HEAD):
         return
     entry = decoding.parsed(line)
@@ -26,14 +29,16 @@ def digest(line: bytes, progress: Progress) -> None:
             decoding.text(payload, "model"),
             decoding.text(payload, "cwd"),
         )
-    if at is None or at < progress.since:
+    if at is None:
+        return
+    if at < progress.since:
+        progress.saw_earlier_turn |= entry.get("type") == "turn_context"
         return
     match payload.get("type") or entry.get("type"):
         case "task_started":
             progress.busy = True
-        case (
-            "turn_context"
-        ):  # A `!` command is a task too, but has no context. It must not hide a limit before it.
+        case "turn_context":
+            # A `!` command is a task too, but has no context. It must not hide a limit before it.
             progress.started += not progress.in_turn
             progress.busy, progress.in_turn, progress.failure = True, True, None
             progress.last_reading = None
@@ -59,7 +64,7 @@ def of_sub_agent(about: Json) -> bool:
     return isinstance(about.get("source"), dict)
 
 
-def said(line: bytes) -> tuple[str, str] | None:
+def message_text(line: bytes) -> tuple[str, str] | None:
     payload = (
         decoding.mapping(decoding.parsed(line), "payload")
         if MESSAGE.search(line, 0, HEAD + 100)
@@ -73,10 +78,14 @@ def said(line: bytes) -> tuple[str, str] | None:
     return ("Assistant", words) if payload.get("role") == "assistant" else None
 
 
+def message_id(line: bytes) -> str | None:
+    return hashlib.sha256(line).hexdigest() if CONVERSATION.search(line, 0, HEAD) else None
+
+
 def summary(path: str) -> Summary:
     lines = disk.opening(path)
     about = decoding.mapping(decoding.parsed(next(lines, b"")), "payload")
-    first = next(filter(None, map(said, lines)), None)
+    first = next(filter(None, map(message_text, lines)), None)
     return Summary(
         decoding.text(about, "cwd"),
         first and decoding.title(first[1]),

@@ -1,0 +1,1 @@
+"""The socket, and the answer to each request."""

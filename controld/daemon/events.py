@@ -1,0 +1,78 @@
+"""Events, and those who hear of them."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterator
+
+from controld.accounts.registry import Registry
+from controld.model import Event, EventKind, Receipt
+from controld.store.history import History
+
+Subscriber = Callable[[Event], None]  # It runs on the loop, so it must not wait.
+REMEMBERED = 2000
+
+
+class EventBus:
+    """Gives each event to the history and to every subscriber, once."""
+
+    def __init__(self, history: History, registry: Registry) -> None:
+        self._history, self._registry = history, registry
+        self._subscribers: list[Subscriber] = []
+        # The history knows these keys too, but not while it cannot be written.
+        self._recent_keys: dict[str, None] = {}
+
+    def subscribe(self, subscriber: Subscriber) -> None:
+        self._subscribers.append(subscriber)
+
+    @contextlib.contextmanager
+    def subscription(self, subscriber: Subscriber) -> Iterator[None]:
+        self.subscribe(subscriber)
+        try:
+            yield
+        finally:
+            self._subscribers.remove(subscriber)
+
+    def publish(self, event: Event, once: str | None = None) -> None:
+        """Events with the same `once` key are one event, also across a restart of the daemon."""
+        if once:
+            if once in self._recent_keys or self._history.has_event(once):
+                return
+            self._recent_keys[once] = None
+            if len(self._recent_keys) > REMEMBERED:
+                del self._recent_keys[next(iter(self._recent_keys))]
+        self._history.add(event, once)
+        for subscriber in list(self._subscribers):
+            try:
+                subscriber(event)
+            except Exception:
+                logging.exception("a subscriber to events")
+
+    def about(
+        self, kind: EventKind, receipt: Receipt, reason: str | None, to: str | None = None
+    ) -> Event:
+        """An event of a launch, under the name that its account has now."""
+        account = self._registry.name_of(receipt.key) or receipt.account
+        return Event(
+            time.time(),
+            kind,
+            receipt.id,
+            receipt.provider,
+            account,
+            to,
+            reason,
+            receipt.cwd,
+            session=receipt.session,
+            label=receipt.label,
+            subcommand=receipt.kind == "command",
+        )
+
+    def emit(
+        self,
+        kind: EventKind,
+        receipt: Receipt,
+        reason: str,
+        to: str | None = None,
+        once: str | None = None,
+    ) -> None:
+        self.publish(self.about(kind, receipt, reason, to), once)

@@ -1,0 +1,1 @@
+"""Carrying work on under another account: the switch machine's drivers, and offers."""

@@ -1,0 +1,1 @@
+"""The running launches: their processes, and what their sessions are doing."""

@@ -1,0 +1,132 @@
+"""Following a launch's session: which one it is, how its turns end, and the limits they meet."""
+
+import os
+import time
+
+from controld import system
+from controld.accounts import logins
+from controld.accounts.registry import Registry
+from controld.daemon import zones
+from controld.daemon.events import EventBus
+from controld.daemon.launches import transcripts
+from controld.daemon.launches.launch import Launch
+from controld.daemon.launches.transcripts import Cursor
+from controld.daemon.runtime import Runtime
+from controld.daemon.sessions.index import SessionIndex
+from controld.daemon.usage.book import UsageBook
+from controld.daemon.usage.prober import Prober
+from controld.model import Account, Observation, ProbeResult, Progress
+from controld.rules import limits, wording
+
+SETTLING = 3  # Seconds after a change in which a CLI may still be opening its files.
+
+
+class Follower:
+    """The part of the launch table that reads what the CLIs write."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        registry: Registry,
+        sessions: SessionIndex,
+        book: UsageBook,
+        prober: Prober,
+        events: EventBus,
+    ) -> None:
+        self._runtime, self._registry, self._sessions = runtime, registry, sessions
+        self._book, self._prober, self._events = book, prober, events
+
+    async def observe(self, launch: Launch, afresh: bool = False) -> None:
+        """Catches up with a running CLI. `afresh` asks it even if no watched file has changed."""
+        account, cli, watch, receipt = launch.account, launch.cli, launch.watch, launch.receipt
+        if not account or not cli or receipt.kind in ("command", "server"):
+            return
+        kept, before, now = launch.provider.sessions, launch.observation, time.time()
+        stamps = {path: system.stamp(path) for path in kept.watched_paths(account, cli.pid)}
+        if list(stamps.values()) != watch.observed_at_stamps:
+            watch.observed_at_stamps, watch.settling_until = list(stamps.values()), now + SETTLING
+            afresh = True
+        still_opening = now < watch.settling_until and not before.transcript
+        if afresh or (still_opening and any(stamps.values())):
+            observation = kept.observe(account, cli.pid, receipt.cwd, receipt.at, before)
+            await self._take_observation(launch, account, observation)
+        path = launch.observation.transcript
+        if path and launch.observation.activity != "idle":
+            stamps[path] = system.stamp(path)
+        grew = path is not None and await self.read(launch, path)
+        if grew:
+            self._prober.note_use(receipt.provider)
+        if grew or launch.observation != before:
+            launch.active_at = now
+            launch.revision += 1
+        is_quiet = now > max(launch.active_at + SETTLING, watch.settling_until)
+        watch.quiet = stamps if is_quiet else {}
+
+    async def _take_observation(self, launch: Launch, account: Account, new: Observation) -> None:
+        session, earlier = new.session, launch.observation.session
+        if session and earlier and session != earlier:
+            # After /clear or /resume, nothing of the last session's state holds.
+            moved_at = (await self._sessions.moves(account.provider, session)).values()
+            since = max(time.time() - SETTLING, launch.receipt.at, *moved_at)
+            launch.cursor = Cursor(Progress(since))
+            self._sessions.claim(account, session, time.time())
+        elif session and not earlier:
+            # A new daemon must not take back a session that was moved since this launch began.
+            self._sessions.claim(account, session, launch.receipt.at)
+        launch.observation = new
+
+    async def read(self, launch: Launch, path: str) -> bool:
+        """Takes in the new lines of the launch's transcript. Returns whether there were any."""
+        first = launch.cursor
+        while True:
+            before = launch.cursor
+            after = await self.read_news(launch, before, path)
+            if launch.cursor is before:  # Otherwise another task has read on meanwhile.
+                break
+        if after is not before:
+            launch.cursor = after
+            self.draw_conclusions(launch, before.progress, after.progress)
+        return (after.path, after.offset) != (first.path, first.offset)
+
+    async def read_news(self, launch: Launch, cursor: Cursor, path: str) -> Cursor:
+        unread, transcript = transcripts.unread_bytes(cursor, path), launch.provider.transcript
+        try:
+            if unread > transcripts.SMALL:
+                read = transcripts.read_news
+                return await self._runtime.in_thread(read, transcript, cursor, path)
+            return transcripts.read_news(transcript, cursor, path) if unread else cursor
+        except OSError:
+            return cursor
+
+    def draw_conclusions(self, launch: Launch, before: Progress, after: Progress) -> None:
+        """What new lines of a transcript prove about the account."""
+        account, receipt = launch.account, launch.receipt
+        assert account
+        self._book.record(account, after.readings)
+        is_new_failure = (after.failure, after.started) != (before.failure, before.started)
+        if after.failure == "signed_out" and is_new_failure:
+            logins.record_probe(self._registry, account, ProbeResult(signed_in=False))
+        if after.failure != "limit":
+            return
+        spent, until = limits.spent(self._book.usage(account), time.time())
+        if spent:
+            reason = wording.spent(until, zones.time_format(receipt.zone))
+            once = f"limit:{receipt.id}:{receipt.key}:{until}"
+            self._events.emit("limit", receipt, reason, once=once)
+        elif after.readings:  # The CLI spoke of a limit, but gave no figures that prove it.
+            self._prober.probe_soon(account)
+
+    async def read_last(self, launch: Launch, session: str) -> None:
+        """For an attempt that has ended, and whose session is known."""
+        account, seen = launch.account, launch.observation
+        assert account
+        path = seen.transcript if session == seen.session else None
+        if not path or not os.path.exists(path):
+            path = await self._runtime.in_thread(launch.provider.sessions.find, account, session)
+        if path and session != seen.session:
+            self._sessions.claim(account, session, launch.receipt.at)
+        if seen.session and session != seen.session:
+            launch.cursor = Cursor(Progress(launch.receipt.at))
+        launch.observation = Observation(session, path)
+        if path:
+            await self.read(launch, path)

@@ -1,0 +1,121 @@
+"""Copying one session's files to another account. Everything here runs in a thread."""
+
+import contextlib
+import glob
+import logging
+import os
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+from controld.accounts import commands
+from controld.accounts.commands import Command
+from controld.model import Account
+from controld.providers import PROVIDERS
+from controld.providers.interface import IndexReset
+from controld.spelling import quote
+from controld.store import copies, files
+from controld.store.copies import Part
+from shim import Refusal
+
+# What to do when the target's copy has conversation that the source's lacks.
+OnConflict = Literal["refuse", "replace", "keep"]
+LOCKS = "locks/move-"
+
+
+def files_of(account: Account, session: str) -> list[str]:
+    """Relative to its dir. The last is the transcript."""
+    found = PROVIDERS[account.provider].sessions.files(account, session)
+    return [relative for relative in found if not copies.is_ours(relative)]
+
+
+def parts_to_copy(
+    source: Account, target: Account, session: str, relatives: list[str], on_conflict: OnConflict
+) -> list[Part]:
+    """Refuses whatever can be seen to go wrong ahead of the copy."""
+    provider = PROVIDERS[source.provider]
+    if not relatives:
+        cause = f"session {session} has no transcript on {source.name}"
+        raise Refusal(f"{cause}, so there is nothing to move.")
+    parts = copies.compare_all(source.real, target.real, relatives, provider.transcript.message_id)
+    same_file = parts[-1].source == parts[-1].target
+    if not same_file and provider.sessions.is_running(target, session):
+        raise Refusal(f"session {session} is running on {target.name}. Quit it there first.")
+    own = [part for part in parts if part.transcript and session in part.source]
+    went_on_in_new_file = not set(files_of(target, session)[-1:]) <= set(relatives)
+    if went_on_in_new_file or any(part.conflicts for part in own):
+        if on_conflict == "keep":
+            return []
+        if on_conflict == "refuse":
+            move = f"ctl move {session} {quote(target.name)}"
+            raise Refusal(
+                f"the copies of session {session} on {source.name} and {target.name} have "
+                f"diverged. To set {target.name}'s aside, run: {move} --replace. "
+                f"To go on with it instead: {move} --keep"
+            )
+    ancestors = [part for part in parts if part.transcript and session not in part.source]
+    if any(part.relation == "diverged" for part in ancestors):
+        cause = f"session {session} is a fork, and {target.name}'s copy of its origin has diverged."
+        raise Refusal(f"{cause} Move the origin first.")
+    complete = [part for part in ancestors if part.relation == "ahead"]
+    return [part for part in parts if part.relation != "same" and part not in complete]
+
+
+def check(source: Account, target: Account, session: str) -> None:
+    relatives = files_of(source, session)
+    parts = parts_to_copy(source, target, session, relatives, "refuse")
+    rewritten = any(part.relation == "outdated" for part in parts)
+    PROVIDERS[source.provider].sessions.index_reset(target, session, relatives, rewritten)
+
+
+@contextlib.contextmanager
+def exclusively(lock_path: str) -> Iterator[int]:
+    """One move of a session at a time. The lock file is also the journal of spared files."""
+    with files.locked(lock_path, 120) as lock:
+        copies.bring_back(lock)
+        yield lock
+
+
+def recover(state: str) -> None:
+    """Finishes what a daemon that was killed during a move left undone."""
+    for path in glob.glob(f"{glob.escape(state)}/{LOCKS}*"):
+        if os.path.getsize(path):
+            with exclusively(path):
+                logging.info("brought back the files of a move that was cut off")
+
+
+def reset_index(reset: IndexReset, cli: Command, lock: int, failure: str) -> None:
+    try:
+        with copies.spared(reset.at_risk, lock):
+            # The CLI holds the lock too. If the daemon dies, the next one waits for the CLI.
+            commands.output(cli, reset.args, 60, pass_fds=(lock,))
+    except Refusal:
+        raise Refusal(failure) from None
+
+
+def copy_session(
+    state: str,
+    source: Account,
+    target: Account,
+    session: str,
+    on_conflict: OnConflict,
+    cli_of: Callable[[Account], Command],
+) -> list[str]:
+    """Returns the files that were set aside."""
+    with exclusively(f"{state}/{LOCKS}{session[-1]}") as lock:
+        relatives = files_of(source, session)
+        parts = parts_to_copy(source, target, session, relatives, on_conflict)
+        if on_conflict == "keep" and not parts:
+            return []
+        theirs = files_of(target, session) if on_conflict == "replace" else []
+        surplus = [
+            relative
+            for relative in theirs
+            if session in relative and copies.is_transcript(relative) and relative not in relatives
+        ]
+        rewritten = bool(surplus) or any(p.conflicts or p.relation == "outdated" for p in parts)
+        kept = PROVIDERS[source.provider].sessions
+        if reset := kept.index_reset(target, session, relatives, rewritten):
+            failure = f"{target.name} did not drop its older state of session {session}. Try again."
+            reset_index(reset, cli_of(target), lock, failure)
+        asides = copies.copy(parts)
+        return asides + [files.set_aside(f"{target.dir}/{one}", copies.REPLACED) for one in surplus]

@@ -1,0 +1,1 @@
+"""Each account's limits: the readings, and the probes that ask the CLIs for them."""

@@ -1,12 +1,13 @@
 """Colours, as numbers in the terminal's palette of 256, and three ways to apply them to text."""
 
-ACCOUNTS = (39, 170, 43, 215, 105, 149, 211, 75, 180, 141)
+# All are of middling brightness, to be readable on a light theme and on a dark one.
+ACCOUNTS = (33, 170, 37, 173, 99, 70, 168, 68, 137, 134)
 GREEN = 71
-YELLOW = 178
-ORANGE = 208
+YELLOW = 172
+ORANGE = 202
 RED = 196
-GREY = 245
-TRACK = 239  # Borders, and the empty part of a bar.
+GREY = 244
+TRACK = 243  # Borders, and the empty part of a bar.
 
 
 def of_account(colour: int | None) -> int:

@@ -20,13 +20,21 @@ EVENT_COLOURS = {
 LONGEST_TITLE = 70
 
 
-def table(screen: Screen, heading: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """Cells must be painted or printable already. A column with only empty cells is left out."""
+def table(
+    screen: Screen,
+    heading: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    numbers: Sequence[str] = (),
+) -> str:
+    """Cells must be painted or printable already. A column with only empty cells is left out.
+
+    The columns whose titles are in `numbers` are aligned to the right.
+    """
     grid = PrettyTable(header=False, border=False)
     grid.left_padding_width, grid.right_padding_width = 0, 2
     for title, *cells in zip(heading, *rows, strict=True):
         if any(cells):
-            grid.add_column(title, [screen.dim(title), *cells], "l")
+            grid.add_column(title, [screen.dim(title), *cells], "r" if title in numbers else "l")
     return "\n".join(line.rstrip() for line in grid.get_string().split("\n"))
 
 

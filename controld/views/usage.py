@@ -35,7 +35,7 @@ def bar(screen: Screen, percent: float | None, width: int) -> str:
     filled = min(round(percent * width / 100), width)
     if 0 < percent < 100:
         filled = min(max(filled, 1), width - 1)
-    used, free = ("━", "━") if screen.coloured else ("█", "░")
+    used, free = ("━", "─") if screen.coloured else ("█", "░")
     used_part = screen.paint(used * filled, colours.of_percent(percent))
     return used_part + screen.paint(free * (width - filled), colours.TRACK)
 

@@ -1,0 +1,129 @@
+"""`ctl report` beside ccusage, on transcripts that are written out in full."""
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import time
+import uuid
+
+import psutil
+
+from tests.rig.transcripts import claude_answer, claude_path, claude_prompt
+from tests.rig.world import REPOSITORY
+
+from .homes import STAND_IN
+from .timing import FLOOR, amount, command, fresh_world, medians, ratio
+
+CCUSAGE = ["claude", "daily", "--offline", "--json"]
+ACCOUNTS = ["main", "work", "spare"]
+MODELS = ["claude-opus-4-6", "claude-sonnet-4-5"]
+TOOL_OUTPUT = '    assert total == "expected", f"{name}: {total}"\n' * 420
+
+
+def write_session(world, number, rng):
+    """Half a megabyte: 40 requests of two lines each, with a tool's output after each."""
+    session, cwd = str(uuid.uuid4()), world.home / f"src/project{number % 20}"
+    at, lines = time.time() - rng.uniform(3600, 29 * 86400), []
+    for _ in range(40):
+        at += rng.uniform(5, 60)
+        lines.append(claude_prompt(session, cwd, at, TOOL_OUTPUT[: rng.randrange(500, 17_000)]))
+        counts = [rng.randrange(most) for most in (50, 2000, 150_000, 5000)]
+        message = f"msg_{rng.getrandbits(96):024x}"
+        for text in "thinking " * 100, "word " * 80:
+            lines.append(claude_answer(session, cwd, at, message, counts, MODELS[number % 2], text))
+    path = claude_path(world.dir("claude", ACCOUNTS[number % 3]), cwd, session)
+    path.write_text("".join(lines))
+    return path
+
+
+def peak_memory(world, argv, env=None):
+    """In MB, over the process and its children, with shared pages counted once."""
+    process, peak = world.start(*argv, env=env, stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        try:
+            family = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
+            peak = max(peak, sum(each.memory_full_info().pss for each in family))
+        except psutil.Error:
+            continue
+        time.sleep(0.02)
+    return peak / 1e6
+
+
+def measure(world, sessions, rounds):
+    (ccusage,) = (REPOSITORY / ".peers/node_modules/@ccusage").glob("*/bin/ccusage")
+    ccusage.chmod(0o755)
+    rng = random.Random(1)
+    paths = [write_session(world, number, rng) for number in range(sessions)]
+    print(f"tokens: {sessions:,} sessions, {sum(p.stat().st_size for p in paths) / 1e6:,.0f} MB")
+    os.sync()
+    env = {"CLAUDE_CONFIG_DIR": ",".join(str(world.dir("claude", name)) for name in ACCOUNTS)}
+    theirs = command(world, str(ccusage), *CCUSAGE, env=env)
+
+    def from_nothing():
+        world.ctl("daemon", "stop")
+        for path in world.state.glob("ledger.*"):
+            path.unlink()
+
+    first = command(world, "ctl", "report", before=from_nothing)
+    took = medians({"ours": first, "theirs": theirs}, rounds, 0)
+    amount("ccusage", took["theirs"], "ms")
+    ratio("the first report, to ccusage", took["ours"], took["theirs"], 2)
+    from_nothing()
+    their_memory = peak_memory(world, [ccusage, *CCUSAGE], env)
+    amount("its memory, to ccusage's", peak_memory(world, ["ctl", "report"]), "MB", their_memory)
+
+    def new_turn():
+        path = rng.choice(paths)
+        with path.open("a") as file:
+            answer = f"msg_{uuid.uuid4().hex}", [1, 2, 3, 4], MODELS[0]
+            file.write(claude_answer(path.stem, world.project, time.time(), *answer))
+
+    world.ctl("daemon", "start")
+    later = {
+        "a report that starts the worker": command(world, "ctl", "report")(),
+        **medians(
+            {
+                "a later report": command(world, "ctl", "report"),
+                "after a new turn": command(world, "ctl", "report", before=new_turn),
+                "with options": command(world, "ctl", "report", "--by", "day,model", "--json"),
+            },
+            9,
+        ),
+    }
+    for name, each in later.items():
+        ratio(f"{name}, to ccusage", each, took["theirs"], 0.1)
+    ours = world.json("report")["total"]["output_tokens"]
+    assert (
+        ours == json.loads(world.run(ccusage, *CCUSAGE, env=env).stdout)["totals"]["outputTokens"]
+    )
+    launches_meanwhile(world)
+
+
+def launches_meanwhile(world):
+    launch = command(world, "claude", "-p")
+    quiet = medians({"launch": launch, "floor": command(world, *FLOOR)}, 50)
+    busy = []
+    while len(busy) < 200:
+        for path in world.state.glob("ledger.sqlite*"):
+            path.unlink()
+        report = world.start("ctl", "report", stdout=subprocess.DEVNULL)
+        while report.poll() is None:
+            busy.append(launch())
+    ratio(
+        "a launch during a first report, to a quiet one", statistics.median(busy), quiet["launch"]
+    )
+    ratio("its 99th percentile", statistics.quantiles(busy, n=100)[-1], quiet["launch"], 3)
+    daemon = world.daemons()[0]
+    amount("the daemon's memory", daemon.memory_info().rss / 1e6, "MB", 60)
+    amount("its worker's", sum(each.memory_info().rss for each in daemon.children()) / 1e6, "MB")
+
+
+def run(sessions=1500, rounds=5):
+    with fresh_world() as world:
+        measure(world.enable(*ACCOUNTS[1:]).stand_in(STAND_IN), sessions, rounds)
+
+
+def run_large():
+    run(15_000, 1)

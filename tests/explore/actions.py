@@ -3,17 +3,18 @@
 import functools
 import random
 import struct
+import threading
 import time
 import zlib
 
 from .commands import DIALOGS, PRINTS, PROMPTS
-from .homes import ACCOUNTS, within
+from .homes import ACCOUNTS, Violation, within
 from .mocks import EFFORTS
 from .screens import ENTER, ESCAPE, LEFT, SHIFT_TAB, Screen
 from .walk import Action, shell_call
 
 ACTIONS = {"claude": {}, "codex": {}}
-ANY_WORK = frozenset({"turn", "background", "draft", "side chat"})
+ANY_WORK = frozenset({"turn", "background", "draft", "side chat", "task list", "goal"})
 
 
 def action(name, weight=1, during=(), **options):
@@ -57,6 +58,15 @@ def say(walk):
 @action("tool", 2, possible=tools_run_unasked)
 def tool(walk):
     walk.say(tool=functools.partial(shell_call, walk.provider))
+
+
+@action("task", only="claude", possible=tools_run_unasked)
+def task(walk):
+    def add_task():
+        walk.say(tool=lambda n: ("TaskCreate", {"subject": "Work", "description": f"call-{n}"}))
+
+    add_task()
+    walk.tab.unfinished["task list"] = add_task
 
 
 @action("paste")
@@ -337,6 +347,32 @@ def rename(walk):
         screen.home.wait("the name", lambda s=screen: s.typed == "" and s.name() == name)
 
 
+@action("/goal", 0.7, only="codex")
+def goal(walk):
+    """An active goal starts turns for ever, so this one is paused in its first turn."""
+    if walk.tab.reference.facts()["mode"] == "plan":
+        mode(walk)
+    known(walk)
+    for screen in walk.tab.screens:
+        service, gate = screen.home.service, threading.Event()
+        service.for_all.gate, before = gate, len(service.log)
+        screen.enter("/goal finish the work")
+        screen.home.wait("the goal's turn", lambda s=service, n=before: len(s.log) > n)
+        screen.enter("/goal pause")
+        screen.see("Goal paused")
+        gate.set()
+        screen.see_idle()
+
+    def clear():
+        for screen in walk.tab.screens:
+            if not within(screen.has_paused_goal, 10):
+                raise Violation("settings", "the goal is gone")
+            screen.enter("/goal clear")
+            screen.home.wait("the goal to go", lambda s=screen: not s.has_paused_goal())
+
+    walk.tab.unfinished["goal"] = clear
+
+
 # Other conversations
 
 
@@ -433,6 +469,25 @@ def reopen(walk, way):
         walk.launch()
     else:
         walk.launch(conversation, latest=way == "continue" and visible and len(walk.tabs) == 1)
+
+
+@action("/background", 0.5, only="claude", possible=can_reopen)
+def background(walk):
+    """Attaches to the session in the background for one turn, stops it, and resumes it."""
+    conversation = known(walk)
+    for screen in walk.tab.screens:
+        screen.enter("/background")
+        screen.home.wait("Claude to leave", lambda s=screen: s.at_shell or s.shows(s.AGENTS_VIEW))
+        screen.leave_agents_view()
+        named = screen.shows(r"claude attach (\w{8})")
+        starts = screen.starts
+        screen.run("claude", "attach", named[1] if named else conversation.ids[screen.home][:8])
+        screen.see_start(starts)
+    walk.tab.launch, walk.attached = None, True
+    walk.say()
+    walk.attached = False
+    walk.quit()
+    walk.launch(conversation)
 
 
 @action("picker", possible=lambda walk: can_reopen(walk) and len(walk.tabs) == 1)

@@ -30,7 +30,7 @@ PRINTS = {
 PROMPTS = {
     "claude": commands(
         "artifact-capabilities artifact-diagramming batch claude-api dataviz debug doctor "
-        "fewer-permission-prompts init plugin-authoring run run-skill-generator security-review "
+        "fewer-permission-prompts init plugin-authoring run run-skill-generator "
         "simplify statusline update-config verify workflow-authoring"
     ),
     "codex": [],
@@ -58,7 +58,10 @@ SET_ASIDE = {
             "insights team-onboarding"
         ),
         "It starts an agent with no terminal, and the walk follows only terminals.": commands(
-            "background fork"
+            "fork"
+        ),
+        "It runs git first, which needs a permission that the mock cannot give.": commands(
+            "security-review"
         ),
         "It runs as a sub-agent, as /subtask does in the walk.": commands("code-review"),
     },
@@ -71,7 +74,6 @@ SET_ASIDE = {
         "It asks each account to trust a folder, which turnout leaves to the user.": commands(
             "cd worktree"
         ),
-        "It starts turns by itself, so two runs differ even without turnout.": commands("goal"),
         "It removes the conversation, which leaves nothing to compare.": commands("archive delete"),
         "It copies another program's set-up into one account.": commands("import"),
         "It changes only how the screen is drawn or how keys are read.": commands(

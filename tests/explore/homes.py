@@ -67,6 +67,7 @@ class Home(World):
         self.proxy.backends = list(self.mock.values())
         self.service = self.mock[self.provider]
         self.names = names
+        self.env["CLAUDE_CODE_ENABLE_TODO_TOOLS"] = "1"
 
     def configure(self):
         for name in self.names:

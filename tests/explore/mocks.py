@@ -32,6 +32,7 @@ class Scripted:
     def __init__(self):
         super().__init__()
         self.log, self.gates, self.plans, self.local = [], [], {}, threading.local()
+        self.for_all = Plan()
 
     def answer(self, request):
         """Keeps no request whole, because a long walk would fill the memory with them."""
@@ -39,7 +40,7 @@ class Scripted:
         self.local.seen = seen = self.read(name, request) if request.body.get("tools") else None
         if seen:
             self.log.append(seen)
-            for plan in self.plans_for(seen).values():
+            for plan in [self.for_all, *self.plans_for(seen).values()]:
                 if plan.limit_at_once:
                     self.accounts[name].mode, plan.limit_at_once = plan.limit_at_once, None
                 if plan.gate:

@@ -13,7 +13,7 @@ CONTINUE = "Continue."
 BY_HAND = "carry on"  # What the walk types after a limit when no switch took place.
 IMAGE = "image"
 # A CLI's own notes can quote a prompt, as the name of a session for example.
-NOTES = ("<system-reminder>", "<local-command-stdout>", "<task-notification>")
+NOTES = ("<system-reminder>", "<local-command-stdout>", "<task-notification>", "<codex_internal")
 # Claude offers this only in the agents view's workers, and a switch may end in a plain session.
 WORKER_TOOLS = {"EnterWorktree"}
 KINDS = {"user": "ask|sum", "assistant": "re", "call": "call", "output": "out"}
@@ -59,6 +59,8 @@ def read_parts(parts):
         elif role in KINDS and not text.lstrip().startswith(NOTES):
             found = re.findall(rf"\b(?:{KINDS[role]})-\d+\b", text)
             marks += found
+            if role == "output":  # A lost task list shows in the number of the next task.
+                marks += re.findall(r"Task #\d+", text)
             if role == "user" and text.strip() == CONTINUE:
                 marks.append(CONTINUE)
             elif role == "user" and not found and not text.lstrip().startswith("<"):

@@ -112,12 +112,11 @@ class Screen(Terminal):
         self.home.wait("the CLI to start", lambda: self.starts > starts_before)
         self.home.wait(
             "the CLI to take keys",
-            lambda: (
-                STATE.search(self.raw, self.raw.rfind(self.START))
-                and self.typed is not None
-                and self.shows(self.FOOTER)
-            ),
+            lambda: STATE.search(self.raw, self.raw.rfind(self.START)) and self.takes_keys(),
         )
+
+    def takes_keys(self):
+        return self.typed is not None and self.shows(self.FOOTER)
 
     def paste(self, text):
         self.press(f"\x1b[200~{text}\x1b[201~")
@@ -183,7 +182,6 @@ class Screen(Terminal):
 class ClaudeScreen(Screen):
     START = STATE_QUESTION
     FOOTER = r"(mode|edits|permissions) on"
-    MODELS = ("opus", "sonnet")
     AGENTS_VIEW = "describe a task for a new session"
 
     def facts(self):
@@ -194,11 +192,19 @@ class ClaudeScreen(Screen):
         self.enter("/exit")
         self.home.wait("Claude to end", lambda: self.at_shell or self.shows(self.AGENTS_VIEW))
         if not self.at_shell:
-            self.press(CTRL_C)
-            self.see("(?i)ctrl.c again")
-            self.press(CTRL_C)
-            self.see_shell()
+            self.leave_agents_view()
             self.home.run("claude", "stop", session[:8])
+
+    def leave_agents_view(self):
+        """The second Ctrl-C counts only if it comes soon after the first."""
+
+        def left():
+            if self.shows("(?i)ctrl.c again"):
+                self.press(CTRL_C)
+            return self.at_shell
+
+        if not self.at_shell:
+            self.press_until(CTRL_C, "the agents view to close", left)
 
     def set_option(self, command, confirmation):
         self.enter(command)
@@ -231,12 +237,21 @@ class ClaudeScreen(Screen):
 class CodexScreen(Screen):
     START = b"\x1b]10;?"
     FOOTER = r"mock-\w+ \w+ · "
-    MODELS = CODEX_MODELS
+    GOAL_QUESTION = "(?i)resume paused goal"
 
     def facts(self):
         footer = self.footer()
         mode = "plan" if "Plan mode" in footer else "default"
         return {"mode": mode if re.search(self.FOOTER, footer) else None, "name": self.name()}
+
+    def has_paused_goal(self):
+        return self.takes_keys() and "Goal paused" in self.footer()
+
+    def takes_keys(self):
+        if self.shows(self.GOAL_QUESTION):
+            self.choose(2)
+            self.press_in_dialog(ENTER, self.GOAL_QUESTION)
+        return super().takes_keys()
 
     def quit(self, session=None):
         self.enter("/exit")

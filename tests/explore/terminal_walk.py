@@ -43,7 +43,7 @@ class TerminalWalk(Walk):
         super().start()
         self.tabs, self.conversations, self.payers = [], [], set()
         self.latest = None  # This is the conversation that `--continue` should open.
-        self.saved_defaults = False
+        self.saved_defaults = self.attached = False
         self.open_tab()
 
     @property
@@ -69,7 +69,7 @@ class TerminalWalk(Walk):
         self.check_step()
 
     def finish(self, keep=()):
-        for kind in "side chat", "turn", "background", "draft":
+        for kind in "side chat", "turn", "background", "draft", "task list", "goal":
             if kind in self.tab.unfinished and kind not in keep:
                 self.tab.unfinished.pop(kind)()
 
@@ -142,7 +142,9 @@ class TerminalWalk(Walk):
                 if self.tab.subject.child.pid in [parent.pid for parent in parents]:
                     self.tab.launch = row["id"]
                     return row
-        return None
+        # A background agent is not a descendant of the terminal that shows it.
+        session = self.tab.conversation and self.tab.conversation.ids[self.subject]
+        return next((row for row in rows if self.attached and row["session"] == session), None)
 
     def now_on(self, account):
         self.tab.account = account

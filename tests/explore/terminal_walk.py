@@ -236,6 +236,8 @@ class TerminalWalk(Walk):
                 self.carry_on_by_hand()
         if not within(lambda: self.subject.answer(number)):
             raise Violation("conversation", f"ask-{number} was cut, and did not go on")
+        # Starting the successor again is harmless for as long as its turn has not begun.
+        tab.starts = tab.subject.starts
         # This lets the other terminal work on, if it is on the same account.
         self.set_limit(limited, "ok")
 

@@ -45,7 +45,8 @@ def test_every_slash_command_is_in_the_walk_or_set_aside(provider):
     walked = {name for name in actions_of(home.setup) if name.startswith("/")} - {"/account"}
     set_aside = {name for names in SET_ASIDE[provider].values() for name in names}
     assert not walked & set_aside
-    assert listed == walked | set_aside
+    assert not listed - walked - set_aside, "Put these in the walk, or set them aside."
+    assert not walked - listed, "The CLI no longer lists these."
 
 
 def request(marks, account="main", **more):

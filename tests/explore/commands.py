@@ -88,6 +88,9 @@ def listed_commands(home):
     """Every command in the list that opens when one types a slash."""
     screen = SCREENS[home.provider](home)
     screen.launch(*(["--no-daemon"] if home.provider == "codex" else []))
+    screen.enter("ask-1")  # The list is still growing while the session loads.
+    screen.see("re-1")
+    screen.see_idle()
     screen.press("/")
 
     def selected():

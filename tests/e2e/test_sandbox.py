@@ -184,6 +184,7 @@ def test_steering_changes_one_account_until_a_reset(mocks, line, expected):
         ("set work extra=true colour=red", "Fields: mode"),
         ("set work reset_in=soon", "Expected `int`"),
         ("set work used=5", "used"),
+        ("set work mode=limt", "limt"),
         ("explode", "mock --help"),
     ],
 )

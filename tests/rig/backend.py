@@ -10,20 +10,32 @@ import dataclasses
 import itertools
 import re
 import time
+from typing import Literal
+
+Mode = Literal[
+    "ok",
+    "limit",
+    "weekly",
+    "model_limit",  # Opus, or SPARK.
+    "fable_limit",
+    "throttled",
+    "overloaded",
+    "billing",
+    "revoked",
+    "foreign",  # It refuses another account's reasoning.
+]
 
 
 @dataclasses.dataclass
 class Subscription:
-    # ok, limit, weekly, model_limit (Opus, or SPARK), fable_limit, throttled, overloaded, billing,
-    # revoked, or foreign, which refuses another account's reasoning.
-    mode: str = "ok"
-    after_tool: str | None = None  # The mode that takes over once a tool call is sent.
+    mode: Mode = "ok"
+    after_tool: Mode | None = None  # The mode that takes over once a tool call is sent.
     used: tuple = (23, 41)  # Percent of the five-hour and the weekly window.
     reset_in: int = 7200
     plan: str | None = None  # As the provider spells it. Set it before signing in.
     extra: bool = False  # Paid usage takes over when a window is full.
     metered: bool = False  # The plan has no windows, and all of its usage is paid.
-    paid: str = "room"  # How paid usage stands: room, capped (a spend cap) or empty (no credits).
+    paid: Literal["room", "capped", "empty"] = "room"  # Capped by a spend cap, empty of credits.
     usage_lags: bool = False  # The usage endpoint reports room, whatever requests are told.
     models: tuple = ("mock-model",)
     usage_status: int = 200

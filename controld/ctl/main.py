@@ -9,7 +9,7 @@ from shim import FAILED, Refusal, say
 # Importing argparse, re or typing takes about as long as the whole rest of a report. So these
 # calls, which have nothing to parse, skip argparse, and the modules that they load import such
 # libraries only inside a function or under a TYPE_CHECKING constant of their own.
-REPORTS = ("list", "ps", "which", "usage", "sessions", "history")
+REPORTS = ("list", "ps", "which", "usage", "sessions", "history", "report")
 PLAIN_CALLS: dict[tuple[str, ...], str] = {
     (): "overview",
     ("--json",): "overview",

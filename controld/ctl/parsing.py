@@ -42,6 +42,7 @@ GROUPS = {
     "Limits and activity": {
         "usage": "show each account's limits",
         "top": "watch limits, launches and events live",
+        "report": "show the tokens that each account and project used",
         "ps": "list the running launches",
         "statusline": "print one line for a status bar or a prompt",
         "history": "show what happened, and why",

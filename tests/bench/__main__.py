@@ -1,11 +1,12 @@
 import functools
 import sys
 
-from . import bulk, interfaces, peers, real
+from . import bulk, interfaces, peers, real, tokens
 from .homes import SIZES
 
 PARTS = {name: functools.partial(interfaces.run, name) for name in SIZES}
 PARTS |= {"real": real.run, "bulk": bulk.run, "peers": peers.run}
+PARTS |= {"tokens": tokens.run, "tokens-x10": tokens.run_large}
 
 if unknown := set(sys.argv[1:]) - set(PARTS):
     sys.exit(f"No part {unknown.pop()}. Parts: {', '.join(PARTS)}.")

@@ -1,126 +1,182 @@
-"""Sharing set-up between accounts by links, from an allow-list.
+"""Updating all that one account shares with another, and saying what differs between two."""
 
-What an account already has is never overwritten.
-"""
+import collections
+from collections.abc import Iterable, Iterator
 
-import filecmp
-import os
-from collections.abc import Iterator
-from typing import Literal, get_args
-
-from msgspec import Struct
-
+from controld.accounts import links
+from controld.accounts.copying import Copier, Outcome, Plan, Reader
+from controld.accounts.merging import Change
+from controld.accounts.steps import Step
 from controld.model import Account, ShareItem
-from controld.providers import PROVIDERS, disk
-from controld.store import copies, files
-from controld.text import quote, tilde
+from controld.providers import PROVIDERS, mcp, plugins, repositories
+from controld.providers.sharing import Setting
+from controld.text import fold, quote, tilde
 from shim import Refusal
 
-
-class Step(Struct, frozen=True):
-    # `differs` and `withheld` need the user. `missing` cannot be linked, so its detail is the
-    # official command that adds it.
-    action: Literal["link", "differs", "withheld", "missing"]
-    what: str
-    detail: str
-    path: str | None = None
-    target: str | None = None
+MOST_NAMED = 6
 
 
-def is_empty(path: str) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path) and not os.listdir(path)
+def label(setting: Setting) -> str:
+    words = f"{setting.kind} {setting.name}".rstrip()
+    return f"{words} in {tilde(setting.folder)}" if setting.folder else words
 
 
-def for_entry(item: ShareItem, entry: str, source: Account, target: Account) -> Iterator[Step]:
-    folder, name = entry.endswith("/"), entry.rstrip("/")
-    # The final real file: a CLI that saves through a link to a link breaks the chain.
-    real, path = os.path.realpath(f"{source.dir}/{name}"), f"{target.dir}/{name}"
-    if os.path.realpath(path) == real and (os.path.exists(real) or not folder):
-        return
-    if not os.path.exists(real) and not (folder and not os.path.islink(f"{source.dir}/{name}")):
-        return
-    if disk.leads_to_credential(real) or disk.leads_to_credential(path):
-        yield Step("withheld", name, "it leads to a credential")
-    elif not os.path.exists(path) or is_empty(path):
-        yield Step("link", entry, f"to {tilde(real)}", path, real)
-    elif item == "setup" and os.path.isdir(path) and not os.path.islink(path):
-        for child in sorted(disk.names_in(real)):
-            if not child.startswith("."):
-                yield from for_entry(item, f"{name}/{child}", source, target)
-    elif not (
-        os.path.isfile(path) and os.path.isfile(real) and filecmp.cmp(path, real, shallow=False)
-    ):
-        remedy = f"To share it, merge {tilde(path)} into {tilde(real)} and delete it"
-        yield Step("differs", name, f"{target.name} has its own. {remedy}")
-    else:
-        yield Step("link", entry, f"to {tilde(real)}, in place of an identical copy", path, real)
+def sync_command(target: Account, *more: str) -> str:
+    return " ".join(map(quote, ["ctl", "sync", target.full_name, *more]))
 
 
-def plan(source: Account, target: Account, items: tuple[ShareItem, ...]) -> list[Step]:
-    sharing = PROVIDERS[target.provider].sharing
-    steps: list[Step] = []
-    for item in sorted(items, key=get_args(ShareItem).index):
-        found = [
-            step
-            for entry in sharing.entries(item)
-            for step in for_entry(item, entry, source, target)
-        ]
-        # Settings that are about to be shared bring their retention with them.
-        linked = [step.what for step in steps if step.action == "link"]
-        settled = item == "history" and sharing.entries("settings")[0] in linked
-        try:
-            objection = None if settled else sharing.objection(item, source, target)
-        except Refusal as refusal:
-            objection = str(refusal)
-        if not objection and item == "history":  # Half of it would be worse than none.
-            stuck = [
-                step
-                for step in found
-                if step.action != "link" and os.path.isdir(f"{target.dir}/{step.what}")
-            ]
-            objection = f"{stuck[0].what}: {stuck[0].detail}" if stuck else None
-        steps += [Step("withheld", item, objection)] if objection else found
+def obstructed(copier: Copier, plan: Plan, change: Change) -> Step:
+    setting, target = change.setting, copier.target
+    what = label(setting)
+    match change.obstacle:
+        case "own":
+            return Step("own", what, f"{target.name} has its own")
+        case "removed":
+            remedy = sync_command(target, "--share", setting.item)
+            return Step("own", what, f"{target.name} removed it. To bring it back: {remedy}")
+        case "unconfirmed":
+            once = ["--from", copier.source.name, "--share", "mcp", "--once"] if copier.once else []
+            remedy = sync_command(target, *once, "--confirm", setting.name)
+            detail = f"its settings may hold a secret. To copy it all the same: {remedy}"
+            was_asked = setting.name in plan.ledger.answers
+            return Step("own" if was_asked else "unconfirmed", what, detail)
+        case "marketplace":
+            return Step("withheld", what, "its marketplace is not shared")
+    return Step("withheld", what, setting.objection or "")
+
+
+def copy_steps(copier: Copier, plan: Plan, outcome: Outcome) -> Iterator[Step]:
+    target = copier.target
+    for change in outcome.made:
+        yield Step(change.verb, label(change.setting))
+    for change in outcome.made:
+        if change.verb == "add" and change.setting.sign_in:
+            words = ["ctl", "run", target.full_name, target.provider, *change.setting.sign_in]
+            yield Step("sign_in", label(change.setting), " ".join(map(quote, words)))
+    for change in outcome.pending:
+        detail = f"{target.name} is running {PROVIDERS[target.provider].label}. "
+        if change.guarded or copier.once:
+            detail += "Once that has quit, run "
+            detail += "this again" if copier.once else sync_command(target)
+        else:
+            detail += "It follows once that has quit"
+        yield Step("pending", label(change.setting), detail)
+    for change, cause in outcome.failed:
+        yield Step("failed", label(change.setting), cause)
+    for change in plan.changes:
+        if change.obstacle:
+            yield obstructed(copier, plan, change)
+
+
+def counted(steps: Iterable[Step], plan: Plan) -> list[Step]:
+    """Permission rules have no names, so their steps become one with a count."""
+    nameless = {change.setting.kind for change in plan.changes if not change.setting.name}
+    found = []
+    for step, count in collections.Counter(steps).items():
+        what = step.what
+        if what in nameless:
+            what = f"1 {what}" if count == 1 else f"{count} {what}s"
+        found.append(Step(step.action, what, step.detail))
+    return found
+
+
+def update_copies(copier: Copier, dry_run: bool) -> list[Step]:
+    if not copier.items:
+        return []
+    try:
+        if dry_run:
+            plan = copier.plan()
+            due = plan.due(guarded_too=True)
+            is_busy = due and copier.sharing.unlocked_writers(copier.target)
+            outcome = Outcome(pending=due) if is_busy else Outcome(made=due)
+        else:
+            plan, outcome = copier.update(guarded_too=True)
+    except Refusal as refusal:
+        return [Step("withheld", listed(copier.items), str(refusal))]
+    return counted(copy_steps(copier, plan, outcome), plan)
+
+
+def update(copier: Copier, dry_run: bool) -> list[Step]:
+    """Everything that `ctl sync` does for one account."""
+    steps = [] if copier.once else links.plan(copier.source, copier.target, copier.target.share)
+    if not dry_run:
+        links.make(steps)
+    return steps + update_copies(copier, dry_run)
+
+
+def lacking(reader: Reader, source: Account, target: Account) -> list[Setting]:
+    """The MCP servers and plugins that only the source has, and uses."""
+    theirs, own = reader.settings(source), reader.settings(target)
+    switched_off = {setting.follows for setting in theirs.values()}
+    return [
+        setting
+        for key, setting in theirs.items()
+        if setting.kind in (mcp.KIND, plugins.PLUGIN) and key not in own and key not in switched_off
+    ]
+
+
+def adding_command(
+    source: Account, target: Account, items: Iterable[ShareItem], confirm: Iterable[str] = ()
+) -> str:
+    """An account shares with one other, so from any further one it can only be given a copy."""
+    words = ["--share", ",".join(sorted(set(items)))]
+    is_downstream = bool(source.share) and fold(source.source) == fold(target.name)
+    if fold(source.name) != fold(target.source):
+        words += ["--from", source.name]
+        if target.share or is_downstream:
+            words.append("--once")
+    elif is_downstream:
+        words.append("--once")
+    for name in confirm:
+        words += ["--confirm", name]
+    return sync_command(target, *words)
+
+
+def missing(reader: Reader, source: Account, target: Account) -> list[Step]:
+    """What the target lacks because it does not share that item."""
+    if {"mcp", "plugins"} <= set(target.share):
+        return []
+    try:
+        found = lacking(reader, source, target)
+    except Refusal as refusal:
+        return [Step("withheld", "MCP servers and plugins", str(refusal))]
+    steps = []
+    for setting in found:
+        if setting.item not in target.share:
+            confirm = [setting.name] if setting.secret else []
+            command = adding_command(source, target, [setting.item], confirm)
+            steps.append(Step("missing", label(setting), command))
     return steps
 
 
-def unlinkable(source: Account, target: Account) -> list[Step]:
-    sharing = PROVIDERS[target.provider].sharing
+def listed(names: Iterable[str]) -> str:
+    """As in "a, b and c"."""
+    words = list(dict.fromkeys(names))
+    if len(words) > MOST_NAMED:
+        words[MOST_NAMED - 1 :] = [f"{len(words) - MOST_NAMED + 1} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def lacks(
+    source: Account, target: Account, cwd: str | None, reader: Reader | None = None
+) -> str | None:
+    """What a session in `cwd` loses by moving, with the remedy. None for `cwd` means any session.
+
+    It reads files, so the daemon calls it in a thread.
+    """
     try:
-        own, theirs = sharing.extras(target), sharing.extras(source)
-    except Refusal as refusal:
-        return [Step("withheld", "MCP servers and plugins", str(refusal))]
-    run = ["ctl", "run", target.full_name, target.provider]
-    return [
-        Step("missing", what, " ".join(map(quote, run + args)))
-        for what, args in theirs.items()
-        if what not in own
-    ]
-
-
-def apply(steps: list[Step]) -> None:
-    for step in steps:
-        if step.action == "link" and step.path and step.target:
-            if step.what.endswith("/"):
-                os.makedirs(step.target, 0o700, exist_ok=True)
-            if is_empty(step.path):
-                os.rmdir(step.path)
-            files.remove(staged := step.path + copies.STAGED)
-            os.symlink(step.target, staged)
-            os.replace(staged, step.path)
-
-
-def unlike(one: Account, other: Account) -> list[str]:
-    """What a session would find different in its set-up after a move between the two."""
-
-    def content(path: str) -> object:
-        if os.path.isdir(path):
-            return sorted(name for name in disk.names_in(path) if not name.startswith(".")) or None
-        return None if disk.leads_to_credential(path) else files.read(path)
-
-    entries = PROVIDERS[one.provider].sharing.entries("setup")
-    differing = [
-        name for name in entries if content(f"{one.dir}/{name}") != content(f"{other.dir}/{name}")
-    ]
-    return differing + [
-        step.what for pair in [(one, other), (other, one)] for step in unlinkable(*pair)
-    ]
+        found = lacking(reader or Reader(), source, target)
+    except (Refusal, OSError):
+        return None
+    if cwd:
+        project = repositories.project_root(cwd)
+        found = [setting for setting in found if setting.folder in (None, project)]
+    parts = []
+    for kind in mcp.KIND, plugins.PLUGIN:
+        names = {setting.name: None for setting in found if setting.kind == kind}
+        if names:
+            parts.append(f"the {kind}{'s' if len(names) > 1 else ''} {listed(names)}")
+    if not parts:
+        return None
+    command = adding_command(source, target, (setting.item for setting in found))
+    return f"{target.name} lacks {', and '.join(parts)}. Run: {command}"

@@ -1,15 +1,17 @@
 """Forming a pool, and saying what it will do."""
 
+import os
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from controld.accounts import logins, sharing
+from controld.accounts import links, logins, sharing, trust
+from controld.accounts.copying import Reader
 from controld.accounts.registry import Registry
 from controld.model import Account, Pool
-from controld.providers import PROVIDERS
+from controld.providers import PROVIDERS, repositories
 from controld.rules import names
-from controld.text import fold, quote
+from controld.text import fold, quote, tilde
 from shim import Refusal
 
 MODES = {
@@ -47,26 +49,66 @@ def with_members(registry: Registry, name: str, accounts: list[Account], keep: b
     return replace(pool, members={provider: tuple(listed) for provider, listed in members.items()})
 
 
+def login_notes(registry: Registry, members: list[Account]) -> Iterator[str]:
+    identities = logins.identities(registry, members)
+    known = {account: who for account, who in identities.items() if who.login}
+    if len({who.organization_id for who in known.values()}) > 1:
+        listed = ", ".join(
+            f"{account.name}: {who.organization or who.email}" for account, who in known.items()
+        )
+        label = PROVIDERS[members[0].provider].label
+        yield f"Its {label} conversations will cross between organisations ({listed})."
+    for account, twins in logins.twins(known).items():
+        if twins and min(twins) < account.name:  # A pair is named once.
+            pair = f"{account.name} and {min(twins)}"
+            yield f"{pair} are one login, so neither can stand in for the other."
+
+
+def lacks(members: list[Account]) -> Iterator[str]:
+    """The servers and plugins that each member lacks beside the first, and the other way round."""
+    reader = Reader()
+    for other in members[1:]:
+        for source, target in (members[0], other), (other, members[0]):
+            sentence = sharing.lacks(source, target, None, reader)
+            if sentence:
+                yield f"{target.provider}:{sentence}"
+
+
+def working_folder(registry: Registry, members: list[Account]) -> str | None:
+    """The current directory, if it looks like one in which these accounts are used."""
+    try:
+        cwd = os.getcwd()
+    except OSError:
+        return None
+    is_used = len(trust.stalling(registry, members, cwd)) < len(members)
+    return cwd if is_used or repositories.checkout_root(cwd, needs_head=True) else None
+
+
+def trust_warnings(registry: Registry, members: list[Account]) -> Iterator[str]:
+    """For this directory, and for those that are bound to a member and let work move."""
+    if len(members) < 2:
+        return
+    directories = [
+        directory
+        for directory, binding in registry.config.bindings.items()
+        if not binding.strict and any(map(binding.names, members)) and os.path.isdir(directory)
+    ]
+    cwd = working_folder(registry, members)
+    for directory in dict.fromkeys([cwd, *directories] if cwd else directories):
+        stalling = trust.stalling(registry, members, directory)
+        if stalling:
+            yield trust.warning(stalling, tilde(directory), None if directory == cwd else directory)
+
+
 def differences(registry: Registry, pool: Pool) -> Iterator[str]:
+    """What the user should know before work moves within this pool."""
     for provider in pool.members:
         members = registry.members(pool, provider)
-        known = {
-            account: who
-            for account, who in logins.identities(registry, members).items()
-            if who.login
-        }
-        if len({who.organization_id for who in known.values()}) > 1:
-            listed = ", ".join(
-                f"{account.name}: {who.organization or who.email}" for account, who in known.items()
-            )
-            label = PROVIDERS[provider].label
-            yield f"Its {label} conversations will cross between organisations ({listed})."
-        for account, twins in logins.twins(known).items():
-            if twins and min(twins) < account.name:  # Once for a pair.
-                pair = f"{account.name} and {min(twins)}"
-                yield f"{pair} are one login, so neither can stand in for the other."
+        yield from login_notes(registry, members)
         for other in members[1:]:
-            unlike = ", ".join(sharing.unlike(members[0], other))
-            if unlike:
+            differing = ", ".join(links.differing(members[0], other))
+            if differing:
                 first = members[0].name
-                yield f"{other.full_name} differs from {first} in: {unlike}. See: ctl sync"
+                yield f"{other.full_name} differs from {first} in: {differing}. See: ctl sync"
+        yield from lacks(members)
+        yield from trust_warnings(registry, members)

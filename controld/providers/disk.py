@@ -47,6 +47,19 @@ def content(path: str) -> bytes:
         return file.read()
 
 
+def parse_strictly(path: str, parse: Callable[[bytes], T]) -> T | None:
+    """None where there is no such file. One that does not parse is never taken for an empty one."""
+    try:
+        return parse(content(path))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        form = "TOML" if path.endswith(".toml") else "JSON"
+        raise Refusal(
+            f"{tilde(path)} is not valid {form} ({error}), so it is left as it is. Fix it first."
+        ) from None
+
+
 class Cached(Generic[T]):
     """Parses a file again only when it has changed.
 

@@ -1,35 +1,93 @@
-"""An MCP server's settings as the words of an `mcp add` command, without its secrets."""
+"""What can be told from an MCP server's settings: whether they may hold a secret or need a sign-in.
+
+The tests for a secret lean towards yes, since a wrong yes costs the user only one confirmation.
+"""
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from controld.providers import decoding
 
-SECRET = re.compile(r"key|token|secret|password|auth|://[^/]*@", re.IGNORECASE)
-BLANK = "..."
+KIND = "MCP server"
+# Claude fills in ${NAME} from the environment, so such a value holds nothing itself.
+REFERENCE = re.compile(r"((Bearer|Basic|Token) )?\$\{\w+(:-)?\}", re.IGNORECASE)
+PLAIN_URL = re.compile(
+    r"(https?|wss?)://([a-z-]{1,19}\d{0,2}|\d{1,3})(\.([a-z-]{1,19}\d{0,2}|\d{1,3})){0,8}(:\d+)?"
+    r"(/(mcp|sse|api|http|stream|v\d{1,2})){0,4}/?",
+    re.IGNORECASE,
+)
+SECRET_WORD = re.compile(r"key|token|secret|passw|auth|bearer|credential|header", re.IGNORECASE)
+ASSIGNMENT = re.compile(r"(?<!\w)[A-Z][A-Z0-9_]*=\S")
+LONG_RUN = re.compile(r"[A-Za-z0-9_-]{20,}")
+VALUE_TABLES = ("env", "headers", "http_headers")
+HARMLESS_KEYS = ("type", "cwd", "env_vars", "env_http_headers", "bearer_token_env_var", "tools")
+TOOL_LISTS = ("enabled_tools", "disabled_tools", "scopes")
 
 
-def address(server: object) -> str | None:
-    """None for a local server."""
-    url = decoding.text(server, "url")
-    return url and url.partition("?")[0]
+def texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(each)
 
 
-def masked(args: list[str]) -> Iterator[str]:
-    value_follows = False
-    for word in args:
-        secret, flag = bool(SECRET.search(word)), word.startswith("-")
-        if secret and flag:
-            name, equals, _ = word.partition("=")
-            yield f"{name}={BLANK}" if equals else name
+def is_literal(text: str) -> bool:
+    return bool(REFERENCE.sub("", text).strip())
+
+
+def looks_secret(word: str) -> bool:
+    """For a word of a command line, where most words are harmless."""
+    word = REFERENCE.sub("", word)
+    if "://" in word:
+        return not PLAIN_URL.fullmatch(word)
+    if SECRET_WORD.search(word) or ASSIGNMENT.search(word):
+        return True
+    return any(re.search(r"\d", run) for run in LONG_RUN.findall(word))
+
+
+def may_hold_secret(server: dict[str, Any]) -> bool:
+    for key, value in server.items():
+        if key in HARMLESS_KEYS or key in TOOL_LISTS:
+            continue
+        if key in VALUE_TABLES:
+            found = any(is_literal(str(each)) for each in decoding.mapping(value).values())
+        elif key == "url":
+            found = is_literal(str(value)) and not PLAIN_URL.fullmatch(str(value))
+        elif key == "oauth":
+            found = any("secret" in name.lower() for name in decoding.mapping(value))
+        elif key == "command" and isinstance(value, str):
+            # A program's own path is no secret, however odd its folders' names are.
+            found = any(map(looks_secret, value.split()[1:]))
+        elif SECRET_WORD.search(key):
+            found = any(map(is_literal, texts_in(value)))
         else:
-            yield BLANK if secret or value_follows else word
-        value_follows = secret and flag and "=" not in word
+            found = any(map(looks_secret, texts_in(value)))
+        if found:
+            return True
+    return False
 
 
-def command(server: object) -> list[str]:
-    variables = [
-        word for name in decoding.mapping(server, "env") for word in ("--env", f"{name}={BLANK}")
-    ]
-    args = masked(list(map(str, decoding.sequence(server, "args"))))
-    return [*variables, "--", decoding.text(server, "command") or BLANK, *args]
+def may_need_sign_in(server: dict[str, Any]) -> bool:
+    """True of a remote server whose settings give it nothing else to authenticate with."""
+    other_means = (
+        "headers",
+        "headersHelper",
+        "http_headers",
+        "env_http_headers",
+        "bearer_token",
+        "bearer_token_env_var",
+    )
+    return "url" in server and not any(server.get(key) for key in other_means)
+
+
+def normalised(server: dict[str, Any]) -> dict[str, Any]:
+    """Without the differences that arise when a CLI saves a server that it has not changed."""
+    kept = {}
+    for key, value in server.items():
+        is_default = (key, value) in (("enabled", True), ("required", False), ("type", "stdio"))
+        if is_default or (value in ([], {}) and key not in TOOL_LISTS):
+            continue
+        kept[key] = int(value) if isinstance(value, float) and value.is_integer() else value
+    return kept

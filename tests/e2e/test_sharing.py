@@ -5,18 +5,13 @@ import os
 
 import pytest
 
+from tests.rig.setups import steps, write
+from tests.rig.tmux import Tmux
 from tests.rig.world import HEADLESS
 
 
 def links(folder):
     return sorted(path.name for path in folder.iterdir() if path.is_symlink())
-
-
-def steps(world, *argv):
-    return {
-        (step["action"], step["what"]): step["detail"]
-        for step in world.json("sync", *argv)["steps"]
-    }
 
 
 def test_only_the_allow_list_is_linked(world, provider):
@@ -133,21 +128,72 @@ def test_sharing_history_never_shortens_retention(fake):
     assert "projects" in links(fake.dir("claude", "work"))
 
 
+@pytest.mark.parametrize(
+    ("gained", "name"),
+    [
+        ({"apiKeyHelper": "echo made-up"}, "apiKeyHelper"),
+        ({"env": {"ANTHROPIC_API_KEY": "made-up"}}, "ANTHROPIC_API_KEY"),
+        ({"env": {"CLAUDE_CODE_OAUTH_TOKEN": "made-up"}}, "CLAUDE_CODE_OAUTH_TOKEN"),
+        ({"env": {"ANTHROPIC_CUSTOM_HEADERS": "A: b\nAuthorization: made-up"}}, "CUSTOM_HEADERS"),
+    ],
+)
+def test_shared_settings_that_gain_a_key_refuse_the_launch(fake, gained, name):
+    harmless = {"env": {"CLAUDE_CODE_USE_POWERSHELL_TOOL": "1", "ANTHROPIC_API_KEY": ""}}
+    write(settings := fake.dir("claude", "main") / "settings.json", harmless)
+    fake.ctl("sync", "claude:work", "--share", "settings")
+    fake.ctl("bind", "work")
+    assert fake.given("claude") == "work"
+    write(settings, gained)
+    refusal = fake.refusal("claude")
+    assert name in refusal and "made-up" not in refusal
+
+
+def test_a_shared_codex_config_that_gains_a_provider_refuses_the_launch(fake):
+    (fake.dir("codex", "work") / "config.toml").unlink()
+    fake.ctl("sync", "codex:work", "--share", "settings")
+    write(fake.dir("codex", "main") / "config.toml", 'model_provider = "corp"\n')
+    assert "model_provider" in fake.refusal("codex", env={"TURNOUT_ACCOUNT": "work"})
+
+
+@pytest.mark.parametrize(("lowered", "other"), [("work", "main"), ("main", "work")])
+def test_shared_history_refuses_the_account_whose_retention_is_lowered(fake, lowered, other):
+    fake.ctl("sync", "claude:work", "--share", "history")
+    write(fake.dir("claude", lowered) / "settings.json", {"cleanupPeriodDays": 1})
+    for _ in "while it is shared", "and while the links remain":
+        assert "after 1 days, not 30" in fake.refusal("claude", env={"TURNOUT_ACCOUNT": lowered})
+        assert fake.given("claude", env={"TURNOUT_ACCOUNT": other}) == other
+        fake.ctl("sync", "claude:work", "--share", "none")
+    (fake.dir("claude", "work") / "projects").unlink()
+    assert fake.given("claude", env={"TURNOUT_ACCOUNT": lowered}) == lowered
+
+
+@pytest.mark.needs("tmux")
+def test_ctl_add_asks_once_and_offers_to_show_the_account(bare):
+    tmux = Tmux(bare.enable().stand_in())
+    tmux.press("ctl add codex new --no-login; echo status $?\r")
+    for question, answer in [
+        (r"(?s)\[x\] 1 setup.*\[ \] 4 mcp .*\* can carry an employer's", "mpc"),
+        ('no item "mpc"', "mcp 3"),
+        ("may work move", "n"),
+        ("Codex's status line", ""),
+        ("Label each tmux pane", ""),
+    ]:
+        tmux.expect(question)
+        tmux.press(f"{answer}\r")
+    tmux.expect("status 0")
+    assert 'share = ["setup", "preferences", "mcp"]' in bare.config.read_text()
+    tmux("source-file", bare.home / ".tmux.conf")
+    tmux("set-option", "-p", "@turnout_account", "new")
+    assert tmux.format("#{E:pane-border-format} #{pane-border-status}").count("[new]  top") == 1
+    assert tmux.format("#{pane-border-format}").count("[#{@turnout_account}]") == 1
+    bare.ctl("statusline", "--uninstall")
+    assert not (bare.home / ".tmux.conf").exists()
+
+
 def test_what_cannot_be_linked_comes_with_a_command_that_works(world, provider):
-    scope = ["--scope", "user"] * (provider == "claude")
-    world.run(
-        provider,
-        "mcp",
-        "add",
-        *scope,
-        "notes",
-        "--env",
-        "NOTES_KEY=made-up-secret",
-        "--",
-        "notes-server",
-        "--token",
-        "made-up-secret",
-    )
+    scope = ["--scope", "user"] if provider == "claude" else []
+    server = ["notes", "--env", "NOTES_KEY=made-up-secret", "--", "notes-server"]
+    world.run(provider, "mcp", "add", *scope, *server, "--token", "made-up-secret")
     command = steps(world, f"{provider}:work", "--share", "setup")["missing", "MCP server notes"]
     assert "made-up-secret" not in command and world.run("sh", "-c", command).returncode == 0
     assert steps(world) == {}

@@ -3,8 +3,10 @@
 import os
 from collections.abc import Iterator
 
-from controld.accounts import logins, sharing
+from controld.accounts import links, logins, sharing
+from controld.accounts.copying import Copier, Reader
 from controld.accounts.registry import Registry
+from controld.ctl import pools
 from controld.ctl.checks import Check, from_message
 from controld.model import Account, SignInState
 from controld.providers import PROVIDERS, disk
@@ -68,20 +70,55 @@ def broken_links(account: Account) -> Iterator[Check]:
                 yield Check("fault", account.full_name, f"the link {tilde(path)} is broken", remedy)
 
 
-def drift(registry: Registry, account: Account) -> Iterator[Check]:
-    source, name = registry.named(account.provider, account.source), account.full_name
-    for step in sharing.plan(source, account, account.share) if source else ():
+def link_drift(source: Account, account: Account) -> Iterator[Check]:
+    name = account.full_name
+    for step in links.plan(source, account, account.share):
         if step.action == "link":
-            yield Check(
-                "warning", name, f"{step.what} is not linked", f"Run: ctl sync {quote(name)}"
-            )
-        else:
+            remedy = f"Run: {sharing.sync_command(account)}"
+            yield Check("warning", name, f"{step.what} is not linked", remedy)
+        elif step.action != "own":
             state = "has drifted" if step.action == "differs" else "cannot be shared"
             yield Check("fault", name, f"{step.what} {state}", step.detail)
 
 
+def copy_drift(copier: Copier) -> Iterator[Check]:
+    name, steps = copier.target.full_name, sharing.update_copies(copier, dry_run=True)
+    behind = [step.what for step in steps if step.action in ("add", "change", "remove")]
+    if behind:
+        detail = f"is behind {copier.source.name} in: {sharing.listed(behind)}"
+        yield Check("warning", name, detail, f"Run: {sharing.sync_command(copier.target)}")
+    for step in steps:
+        if step.action == "pending":
+            yield Check("warning", name, f"a change to {step.what} is pending", step.detail)
+        elif step.action in ("unconfirmed", "withheld"):
+            yield Check("warning", name, f"not copied: {step.what}", step.detail)
+
+
+def shared_setup(registry: Registry, account: Account, reader: Reader) -> Iterator[Check]:
+    source = registry.named(account.provider, account.source)
+    if not account.share or not source:
+        return
+    yield from link_drift(source, account)
+    yield from copy_drift(Copier(registry, source, account, reader))
+    if account.key not in registry.pools:  # A pool's members are compared with each other.
+        missing = sharing.missing(reader, source, account)
+        lacked = sharing.listed(step.what for step in missing if step.action == "missing")
+        if lacked:
+            remedy = f"To see how to add them, run: {sharing.sync_command(account)}"
+            yield Check("warning", account.full_name, f"lacks {source.name}'s {lacked}", remedy)
+
+
+def pooled(registry: Registry) -> Iterator[Check]:
+    for pool in registry.config.pools.values():
+        for provider in pool.members:
+            members, name = registry.members(pool, provider), f"pool {pool.name}"
+            for sentence in [*pools.lacks(members), *pools.trust_warnings(registry, members)]:
+                detail, _, command = sentence.rpartition(". Run: ")
+                yield Check("warning", name, detail, f"Run: {command}")
+
+
 def everything(registry: Registry) -> list[Check]:
-    checks = list(config(registry))
+    checks, reader = list(config(registry)), Reader()
     standings = logins.sign_in_states(registry)
     twins = logins.twins({account: standing.identity for account, standing in standings.items()})
     for account, standing in standings.items():
@@ -93,9 +130,9 @@ def everything(registry: Registry) -> list[Check]:
                 Check("warning", name, detail, "Sign one in as another user, or remove it.")
             )
         checks += broken_links(account)
-        checks += drift(registry, account)
+        checks += shared_setup(registry, account, reader)
         checks += permissions(name, account.dir, 0o002, "700")
         checks += permissions(
             name, PROVIDERS[account.provider].profile.credential(account), 0o077, "600"
         )
-    return checks
+    return [*checks, *pooled(registry)]

@@ -1,9 +1,15 @@
 """Make a dir for a new account, or adopt one that exists, and sign in with the official CLI.
 
-What can be shared, by links to another account's files:
-  setup     instructions, skills, agents, commands and rules
-  settings  settings, with their hooks
-  history   conversations, with project memory"""
+What it can share with another account:
+  setup        instructions, skills, agents, commands and rules
+  preferences  theme, keys, status line, model and permissions
+  plugins      marketplaces and plugins
+  mcp          MCP servers, without their sign-ins *
+  memory       Claude's project memory, without the conversations *
+  settings     the whole settings file, with hooks *
+  history      conversations, with project memory *
+
+* can carry an employer's or a client's secrets"""
 
 import argparse
 import os
@@ -12,10 +18,10 @@ from msgspec.structs import replace
 
 from controld import system
 from controld.accounts import logins, sharing
+from controld.accounts.copying import Copier
 from controld.accounts.registry import Registry
 from controld.ctl import (
     config_edits,
-    connection,
     options,
     output,
     pools,
@@ -29,12 +35,6 @@ from controld.providers.interface import Provider
 from controld.rules import names
 from controld.text import fold, quote, tilde
 from shim import Refusal
-
-QUESTIONS: dict[ShareItem, tuple[str, bool]] = {
-    "setup": ("instructions, skills, agents, commands and rules", True),
-    "settings": ("settings, with their hooks", False),
-    "history": ("conversations and project memory", False),
-}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -99,17 +99,43 @@ def items_for(
         return ()
     if args.share is not None or not new:
         return tuple(args.share or ())
-    questions = (
-        (item, f"Share {source.name}'s {what}?", default)
-        for item, (what, default) in QUESTIONS.items()
-    )
-    return tuple(item for item, question, default in questions if output.confirm(question, default))
+    return shares.ask_items(source, account)
+
+
+def offer_status_lines(registry: Registry, provider: Provider, account: Account) -> None:
+    """With a second account it starts to matter which one is in use."""
+    question = f"Show the account and its limits in {provider.label}'s status line?"
+    is_installed = statuslines.installed(registry.places, provider, account)
+    if not is_installed and output.confirm(question, True):
+        statuslines.install(registry, provider, registry.of(provider.name))
+    question = "Label each tmux pane with its account?"
+    if statuslines.could_use_pane_label(registry.home) and output.confirm(question, True):
+        statuslines.install_pane_label(registry.home)
+
+
+def show_account(registry: Registry, account: Account, source: Account, new: bool) -> None:
+    provider = PROVIDERS[account.provider]
+    try:
+        if statuslines.installed(registry.places, provider, source):
+            statuslines.install(registry, provider, [account])
+        known = [each for each in registry.of(provider.name) if registry.referenced(each)]
+        if new and len(known) == 2:
+            offer_status_lines(registry, provider, account)
+    except Refusal as refusal:  # The sign-in matters more, and is still to come.
+        output.line(f"The status line was not installed: {refusal}")
+
+
+def share(registry: Registry, account: Account, source: Account, confirmed: list[str]) -> None:
+    copier = Copier(registry, source, account)
+    shares.check_confirmed(confirmed, [copier])
+    shares.ask_about_servers(copier, again=False)
+    steps = sharing.update(copier, dry_run=False)
+    shares.tell(account, steps + sharing.missing(copier.reader, source, account))
 
 
 def make_signed_in(registry: Registry, account: Account, device: bool) -> None:
-    if logins.sign_in_state(registry, account).signed_in is not False and signin.ask_cli(
-        registry, account
-    ):
+    may_be_signed_in = logins.sign_in_state(registry, account).signed_in is not False
+    if may_be_signed_in and signin.ask_cli(registry, account):
         signin.announce(registry, account)
     else:
         signin.need_terminal(device, "--no-login")
@@ -123,10 +149,11 @@ def run(args: argparse.Namespace) -> None:
     if provider.profile.signed_in(account) is False and not args.no_login:
         signin.need_terminal(args.device_auth, "--no-login")
     new = account.key not in registry.by_key or not registry.referenced(account)
-    if items := items_for(args, account, source, new):
-        account = replace(
-            account, share=tuple(dict.fromkeys(account.share + items)), source=source.name
-        )
+    items = items_for(args, account, source, new)
+    if items:
+        account = replace(account, share=shares.joined(account, items), source=source.name)
+    # A misspelt server stops the command before anything is made.
+    shares.check_confirmed(args.confirm, [Copier(registry, source, account)])
     pool = pool_for(registry, args, account, source, new)
     with config_edits.editing_config() as (registry, editor):
         placed(registry, provider, account.name, account.dir)
@@ -139,10 +166,8 @@ def run(args: argparse.Namespace) -> None:
     account = registry.refresh().accounts[provider.name][fold(account.name)]
     output.line(f"{config_edits.label(account)} is in {tilde(account.dir)}.")
     if items:
-        sharing.apply(steps := sharing.plan(source, account, account.share))
-        shares.tell(account, steps + sharing.unlinkable(source, account))
-    if provider.hooks and statuslines.installed(connection.places(), provider, source):
-        statuslines.install(registry, provider, [account])
+        share(registry, account, source, args.confirm)
+    show_account(registry, account, source, new)
     if pool:
         output.line(pools.promise(pool))
     if not args.no_login:

@@ -1,6 +1,7 @@
-"""Print one line with the account and its limits, or install that as Claude's status line.
+"""Print one line with the account and its limits, or install that in Claude and Codex.
 
-In tmux.conf: set -g status-right '#(TMUX_PANE=#{pane_id} ctl statusline --format tmux)'"""
+`--install --format tmux` labels each tmux pane with its account instead. For tmux's status bar:
+  set -g status-right '#(TMUX_PANE=#{pane_id} ctl statusline --format tmux)'"""
 
 import os
 import select
@@ -27,20 +28,27 @@ def configure(parser: "ArgumentParser") -> None:
     parser.add_argument("--format", type=str.lower, choices=("claude", *OWN_FORMATS), help=about)
 
 
-def change(install: bool) -> None:
+def change(install: bool, only_tmux: bool) -> None:
     from controld.ctl import config_edits, statuslines
     from controld.providers import PROVIDERS
 
     registry = config_edits.registry()
+    if not install:
+        statuslines.uninstall_pane_label(registry.home)
+    elif only_tmux:
+        statuslines.install_pane_label(registry.home)
+    if only_tmux:
+        return
     for provider in PROVIDERS.values():
-        if provider.hooks and install:
+        if install:
             statuslines.install(registry, provider, registry.of(provider.name))
-        elif provider.hooks:
+        else:
             statuslines.uninstall(registry, provider)
     output.line(f"turnout's status line is {'on every account' if install else 'on no account'}.")
 
 
 def piped(patience: float | None) -> str:
+    """What comes on stdin, if it starts within `patience` seconds."""
     if sys.stdin and not os.isatty(0) and select.select([0], [], [], patience)[0]:
         return sys.stdin.buffer.read().decode(errors="replace")
     return ""
@@ -48,7 +56,7 @@ def piped(patience: float | None) -> str:
 
 def run(args: "Namespace") -> None:
     if args.install or args.uninstall:
-        change(args.install)
+        change(args.install, only_tmux=args.format == "tmux")
     elif args.format and args.format not in OWN_FORMATS:
         print(connection.ask("hook", provider=args.format, payload=piped(None))["text"])
     elif not args.format and (payload := piped(0.05)):

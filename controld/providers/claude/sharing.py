@@ -1,102 +1,95 @@
 """What Claude accounts can share."""
 
-import json
 from typing import Any
 
-from controld.model import Account, ShareItem
-from controld.providers import decoding, disk, mcp
-from controld.providers.claude import profile
+from controld.model import Account, Invocation, ShareItem
+from controld.providers import disk
+from controld.providers.claude import copied, memory, profile
+from controld.providers.claude import plugins as claude_plugins
+from controld.providers.sharing import Plugins, SettingsFile, TrustDialog
 from controld.text import tilde
-from shim import Refusal
 
+ITEMS: dict[ShareItem, str] = {
+    "setup": "instructions, skills, agents, commands and rules",
+    "preferences": "theme, keys, status line, model and permissions",
+    "plugins": "marketplaces and plugins",
+    "mcp": "MCP servers, without their sign-ins",
+    "memory": "project memory, without the conversations",
+    "settings": "the whole settings file, with hooks and env",
+    "history": "conversations, with project memory",
+}
 ENTRIES = {
     "setup": ("CLAUDE.md", "skills/", "agents/", "commands/", "rules/", "output-styles/"),
+    "preferences": ("keybindings.json", "themes/"),
     "settings": ("settings.json", "keybindings.json"),
     "history": ("projects/", "file-history/", "history.jsonl"),
 }
-BINDING_KEYS = (
-    "forceLoginMethod",
-    "forceLoginOrgUUID",
-    "apiKeyHelper",
-    "awsAuthRefresh",
-    "awsCredentialExport",
-)
-BINDING_VARIABLES = (
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH",
-    "ANTHROPIC_BASE_URL",
-    "CLAUDE_CODE_OAUTH",
-    "CLAUDE_CODE_USE_",
-    "CLAUDE_SECURESTORAGE",
-)
-RETENTION, DEFAULT_DAYS = "cleanupPeriodDays", 30
 
-_servers = disk.Cached(lambda data: decoding.mapping(profile.decode(data).mcp_servers))
-_plugins = disk.Cached(lambda data: decoding.mapping(decoding.parsed(data), "plugins"))
+settings_file = profile.settings_file
+
+
+def items() -> dict[ShareItem, str]:
+    return ITEMS
 
 
 def entries(item: ShareItem) -> tuple[str, ...]:
-    return ENTRIES[item]
-
-
-def settings_file(account: Account) -> str:
-    return f"{account.dir}/settings.json"
+    return ENTRIES.get(item, ())
 
 
 def settings(account: Account) -> dict[str, Any]:
-    path = settings_file(account)
-    try:
-        value = json.loads(disk.content(path))
-    except FileNotFoundError:
-        return {}
-    except ValueError as error:
-        raise Refusal(
-            f"{tilde(path)} is not valid JSON ({error}), so it is left as it is. Fix it first."
-        ) from None
-    if not isinstance(value, dict):
-        raise Refusal(f"{tilde(path)} holds no JSON object, so it is left as it is. Fix it first.")
-    return value
-
-
-def retention(written: dict[str, Any]) -> float:
-    days = decoding.number(written, RETENTION)
-    return DEFAULT_DAYS if days is None else days
+    return disk.parse_strictly(settings_file(account), copied.parse_object) or {}
 
 
 def objection(item: ShareItem, source: Account, target: Account) -> str | None:
-    if item == "setup":
+    if item not in ("settings", "history"):
         return None
     theirs = settings(source)
-    days, own_days = retention(theirs), retention(settings(target))
-    if item == "history" and days != own_days:
+    days, own_days = profile.retention(theirs), profile.retention(settings(target))
+    if item == "history":
+        if days == own_days:
+            return None
         shorter = source if days < own_days else target
         return (
-            f"{shorter.name} would delete the shared transcripts "
-            f"after {min(days, own_days):g} days. "
-            f'Set "{RETENTION}": {max(days, own_days):g} in {tilde(settings_file(shorter))}'
+            f"{shorter.name} would delete the shared transcripts after "
+            f'{min(days, own_days):g} days. Set "{profile.RETENTION}": {max(days, own_days):g} '
+            f"in {tilde(settings_file(shorter))}"
         )
-    if item == "settings":
-        bound = [key for key in BINDING_KEYS if key in theirs]
-        bound += [
-            name for name in decoding.mapping(theirs, "env") if name.startswith(BINDING_VARIABLES)
-        ]
-        if bound:
-            return f"{source.name}'s settings bind a login ({', '.join(bound)})"
-        if days < own_days and disk.names_in(f"{target.dir}/projects"):
-            return (
-                f"{source.name}'s {RETENTION} would delete {target.name}'s transcripts "
-                f"after {days:g} days"
-            )
+    bound = profile.login_bindings(theirs)
+    if bound:
+        return f"{source.name}'s settings bind a login ({', '.join(bound)})"
+    if days < own_days and disk.names_in(f"{target.dir}/projects"):
+        return (
+            f"{source.name}'s {profile.RETENTION} would delete {target.name}'s transcripts "
+            f"after {days:g} days"
+        )
     return None
 
 
-def extras(account: Account) -> dict[str, list[str]]:
-    found = {}
-    for name, server in (_servers(profile.state_file(account)) or {}).items():
-        if url := mcp.address(server):
-            rest = ["--transport", decoding.text(server, "type") or "stdio", name, url]
-        else:
-            rest = [name, *mcp.command(server)]
-        found[f"MCP server {name}"] = ["mcp", "add", "--scope", "user", *rest]
-    plugins = _plugins(f"{account.dir}/plugins/installed_plugins.json") or {}
-    return found | {f"plugin {name}": ["plugin", "install", name] for name in plugins}
+def files(account: Account) -> list[SettingsFile]:
+    return copied.files(account)
+
+
+def plugins() -> Plugins:
+    return claude_plugins
+
+
+def unlocked_writers(account: Account) -> list[int]:
+    """Every Claude takes a lock before it writes."""
+    return []
+
+
+def with_memory(args: list[str], account: Account, source: Account, cwd: str) -> list[str]:
+    return memory.with_memory(args, account, source, cwd)
+
+
+def with_footer(args: list[str], call: Invocation, account: Account, state_dir: str) -> list[str]:
+    """Claude's status line is installed in its settings."""
+    return args
+
+
+def trust_dialog() -> TrustDialog:
+    # Safe mode runs no hooks, and the variable stops the request that checks the quota.
+    quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    return TrustDialog(
+        ["--safe-mode", "/exit"], quiet, "It quits once you have answered.", remembers_home=False
+    )

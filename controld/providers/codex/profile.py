@@ -4,15 +4,15 @@ import os
 import tomllib
 from typing import Any
 
-from controld import system
 from controld.model import Account, Identity
-from controld.providers import decoding, disk
+from controld.providers import decoding, disk, repositories
 from controld.providers.codex import signin
 from controld.providers.interface import Env
 from controld.text import tilde
 
 CREDENTIAL = "auth.json"
 disk.CREDENTIALS.add(CREDENTIAL)
+BINDING_KEYS = ("forced_", "cli_auth_credentials_store", "sqlite_home")
 
 
 def parse_settings(data: bytes) -> dict[str, Any]:
@@ -53,25 +53,44 @@ def other_sign_in(account: Account, cwd: str | None) -> bool:
     return own.get("model_provider", "openai") != "openai" or "model_providers" in own or profiles
 
 
+def login_bindings(config: dict[str, Any]) -> list[str]:
+    """The names of the settings that tie an account to one login, or make something else pay."""
+    profiles = map(decoding.mapping, decoding.mapping(config, "profiles").values())
+    found = [key for table in (config, *profiles) for key in table if key.startswith(BINDING_KEYS)]
+    if config.get("model_provider", "openai") != "openai":
+        found.append("model_provider")
+    return found
+
+
 def hazard(account: Account) -> str | None:
-    path = settings_file(account)
-    if "settings" not in account.share or not os.path.islink(path):
+    if "settings" not in account.share:
         return None
-    forced = [key for key in settings(account) if key.startswith("forced_")]
-    if not forced:
+    path, bindings = settings_file(account), login_bindings(settings(account))
+    if not bindings or not os.path.islink(path):
         return None
+    forced = [key for key in bindings if key.startswith("forced_")]
+    if forced:
+        danger = f"{forced[0]}, for which Codex may delete its login"
+    else:
+        danger = f"{bindings[0]}, which would not keep it to its own login and sessions"
     return (
-        f"the settings that {account.name} shares now have {forced[0]}, for which Codex may "
-        f"delete its login. Remove that key, or the link {tilde(path)}."
+        f"the settings that {account.name} shares now have {danger}. "
+        f"Remove that key, or the link {tilde(path)}."
     )
 
 
 def trusts(account: Account, cwd: str) -> bool:
-    projects = settings(account).get("projects")
-    return any(
-        decoding.text(projects, folder, "trust_level") == "trusted"
-        for folder in system.ancestors(cwd)
-    )
+    """Whether Codex starts here without a dialog. No trust passes down from a parent folder."""
+    projects, directory = settings(account).get("projects"), os.path.realpath(cwd)
+    checkout = repositories.checkout_root(directory, needs_head=True)
+    roots = (checkout, repositories.main_root(checkout)) if checkout else ()
+    for folder in directory, *roots:
+        level = decoding.text(projects, folder, "trust_level")
+        if level:
+            return level == "trusted"
+    # Outside Git, Codex asks only where the folder has a config of its own.
+    own_config = f"{directory}/.codex/config.toml"
+    return not checkout and not os.path.exists(own_config)
 
 
 def onboarded(account: Account) -> bool:

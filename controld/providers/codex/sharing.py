@@ -3,16 +3,23 @@
 Runtime state is never linked: with a linked socket, two accounts would land on one server.
 """
 
-from typing import Any
+from controld.model import Account, Invocation, ShareItem
+from controld.providers import disk
+from controld.providers.codex import copied, footer, profile
+from controld.providers.codex import plugins as codex_plugins
+from controld.providers.sharing import Plugins, SettingsFile, TrustDialog
 
-from controld.model import Account, ShareItem
-from controld.providers import decoding, disk, mcp
-from controld.providers.codex import profile
-from controld.text import tilde
-from shim import Refusal
-
+ITEMS: dict[ShareItem, str] = {
+    "setup": "instructions, skills, agents, prompts and rules",
+    "preferences": "theme, keys, footer, model, approvals and sandbox",
+    "plugins": "marketplaces and plugins",
+    "mcp": "MCP servers, without their sign-ins",
+    "settings": "the whole config, with hooks and folder trust",
+    "history": "conversations and memories",
+}
 ENTRIES = {
     "setup": ("AGENTS.md", "skills/", "agents/", "prompts/", "rules/"),
+    "preferences": ("themes/",),
     "settings": ("config.toml", "hooks.json"),
     # With the sessions go their locks, or two accounts could write one at once.
     "history": (
@@ -23,41 +30,45 @@ ENTRIES = {
         "history.jsonl",
     ),
 }
-BINDING_KEYS = ("forced_", "cli_auth_credentials_store", "sqlite_home")
+
+
+def items() -> dict[ShareItem, str]:
+    return ITEMS
 
 
 def entries(item: ShareItem) -> tuple[str, ...]:
-    return ENTRIES[item]
-
-
-def settings(account: Account) -> dict[str, Any]:
-    """Unlike the profile's, these never take a file that does not parse for an empty one."""
-    path = profile.settings_file(account)
-    try:
-        return profile.parse_settings(disk.content(path))
-    except FileNotFoundError:
-        return {}
-    except ValueError as error:
-        raise Refusal(
-            f"{tilde(path)} is not valid TOML ({error}), so it is left as it is. Fix it first."
-        ) from None
+    return ENTRIES.get(item, ())
 
 
 def objection(item: ShareItem, source: Account, target: Account) -> str | None:
     if item != "settings":
         return None
-    theirs = settings(source)
-    tables = [theirs, *map(decoding.mapping, decoding.mapping(theirs, "profiles").values())]
-    bound = [key for table in tables for key in table if key.startswith(BINDING_KEYS)]
+    config = disk.parse_strictly(profile.settings_file(source), profile.parse_settings)
+    bound = profile.login_bindings(config or {})
     return f"{source.name}'s settings bind a login ({', '.join(bound)})" if bound else None
 
 
-def extras(account: Account) -> dict[str, list[str]]:
-    own, found = settings(account), {}
-    for name, server in decoding.mapping(own, "mcp_servers").items():
-        url = mcp.address(server)
-        rest = ["--url", url] if url else mcp.command(server)
-        found[f"MCP server {name}"] = ["mcp", "add", name, *rest]
-    return found | {
-        f"plugin {name}": ["plugin", "add", name] for name in decoding.mapping(own, "plugins")
-    }
+def files(account: Account) -> list[SettingsFile]:
+    return copied.files(account)
+
+
+def plugins() -> Plugins:
+    return codex_plugins
+
+
+def unlocked_writers(account: Account) -> list[int]:
+    return copied.unlocked_writers(account)
+
+
+def with_memory(args: list[str], account: Account, source: Account, cwd: str) -> list[str]:
+    """Codex has no memory for each project. What it remembers is part of `history`."""
+    return args
+
+
+def with_footer(args: list[str], call: Invocation, account: Account, state_dir: str) -> list[str]:
+    return footer.with_footer(args, call, account, state_dir)
+
+
+def trust_dialog() -> TrustDialog:
+    # As an argument, /quit would go to the model.
+    return TrustDialog(["--no-daemon"], {}, "Answer it, then press Ctrl-D.", remembers_home=True)

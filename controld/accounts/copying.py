@@ -150,13 +150,21 @@ class Copier:
                     f"{self.source.name} copies from {self.target.name} in turn. Stop one of "
                     f"them, as with: ctl sync {quote(self.source.full_name)} --share none"
                 )
-        for file, theirs in zip(*map(self.sharing.files, (self.target, self.source)), strict=True):
+        return self.foreign_link()
+
+    def foreign_link(self) -> str | None:
+        """A write through a link must not reach a third account."""
+        for file in self.sharing.files(self.target):
             real = os.path.realpath(file.path) if os.path.islink(file.path) else None
-            if real and real != os.path.realpath(theirs.path):
-                for other in self.registry.of(self.target.provider):
-                    if other.key != self.target.key and system.within(real, other.real):
-                        return f"{tilde(file.path)} is a link to the settings of {other.name}"
+            if not real or real in self.real_files(self.source):
+                continue
+            for other in self.registry.of(self.target.provider):
+                if other.key != self.target.key and real in self.real_files(other):
+                    return f"{tilde(file.path)} is a link to the settings of {other.name}"
         return None
+
+    def real_files(self, account: Account) -> list[str]:
+        return [os.path.realpath(file.path) for file in self.sharing.files(account)]
 
     def preference_links(self) -> list[Step]:
         """A few preferences are whole files, which are linked as soon as the source has them."""

@@ -1,9 +1,10 @@
-"""What sharing and the footer add to a launch's arguments. It costs a few stats at most."""
+"""What shared memory, the footer and folder trust add to a launch. It costs a few stats."""
 
 import os
 
+from controld.accounts import trust
 from controld.accounts.registry import Registry
-from controld.model import Account, Invocation
+from controld.model import Account, Receipt
 from controld.providers import PROVIDERS
 from controld.store.places import Places
 from shim import Refusal
@@ -33,21 +34,28 @@ def shares_memory(account: Account) -> bool:
     return "memory" in account.share
 
 
-def adjusted(
-    registry: Registry, account: Account, call: Invocation, args: list[str], cwd: str | None
-) -> tuple[list[str], list[str]]:
-    """The arguments for a launch on this account, and the lines to say about them."""
-    if call.kind == "command":
-        return args, []
-    sharing, say = PROVIDERS[account.provider].sharing, []
-    source = memory_source(registry, account) if account.share else None
-    if source and cwd:
-        try:
-            args = sharing.with_memory(args, account, source, cwd)
-        except Refusal as refusal:
-            if "memory" in account.share:
-                say.append(f"this run does not use {source.name}'s memory, because {refusal}.")
-    places = registry.places
-    if call.kind == "terminal" and os.path.exists(footer_marker(places, account.provider)):
-        args = sharing.with_footer(args, call, account, places["state"])
-    return args, say
+class Additions:
+    def __init__(self, registry: Registry) -> None:
+        self._registry, self._reminder = registry, trust.Reminder()
+
+    def for_launch(self, receipt: Receipt, args: list[str]) -> tuple[list[str], list[str]]:
+        """The arguments for this attempt, and the lines to say before it starts."""
+        registry, cwd = self._registry, receipt.cwd
+        account = registry.by_key.get(receipt.key or "")
+        if not account or receipt.kind == "command" or receipt.origin == "override":
+            return args, []
+        sharing, say = PROVIDERS[account.provider].sharing, []
+        source = memory_source(registry, account) if account.share else None
+        if source and cwd:
+            try:
+                args = sharing.with_memory(args, account, source, cwd)
+            except Refusal as refusal:
+                # With shared history the memory is still the source's, and Claude asks to write it.
+                if "history" not in account.share:
+                    say.append(f"this run does not use {source.name}'s memory, because {refusal}.")
+        if receipt.kind == "terminal":
+            if os.path.exists(footer_marker(registry.places, account.provider)):
+                args = sharing.with_footer(args, account, registry.places["state"])
+            if receipt.wrapped and not receipt.only:
+                say += self._reminder.lines(registry, account, cwd)
+        return args, say

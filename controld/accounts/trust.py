@@ -16,12 +16,14 @@ def can_be_trusted(registry: Registry, provider: str, directory: str) -> bool:
 
 
 def stalling(registry: Registry, accounts: Iterable[Account], directory: str) -> list[Account]:
-    return [
-        account
-        for account in accounts
-        if can_be_trusted(registry, account.provider, directory)
-        and not PROVIDERS[account.provider].profile.trusts(account, directory)
-    ]
+    """One that is signed out takes no work, so it cannot stall any."""
+    found = []
+    for account in accounts:
+        profile = PROVIDERS[account.provider].profile
+        may_work = profile.signed_in(account) is not False
+        if may_work and not profile.trusts(account, directory):
+            found.append(account)
+    return [each for each in found if can_be_trusted(registry, each.provider, directory)]
 
 
 def warning(accounts: list[Account], where: str, directory: str | None = None) -> str:

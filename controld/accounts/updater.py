@@ -5,6 +5,7 @@ It is given turnout's places as JSON on stdin, and prints nothing.
 
 import contextlib
 import json
+import signal
 import sys
 
 from controld.accounts import copying, links
@@ -21,5 +22,7 @@ def update(registry: Registry) -> None:
 
 
 if __name__ == "__main__":
+    # A daemon that stops ends this process, which then must not leave a CLI's lock behind.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(1))
     with contextlib.suppress(Refusal):
         update(Registry(json.load(sys.stdin)).refresh())

@@ -74,13 +74,13 @@ def lacks(members: list[Account]) -> Iterator[str]:
                 yield f"{target.provider}:{sentence}"
 
 
-def working_folder(registry: Registry, members: list[Account]) -> str | None:
+def working_folder(members: list[Account]) -> str | None:
     """The current directory, if it looks like one in which these accounts are used."""
     try:
         cwd = os.getcwd()
     except OSError:
         return None
-    is_used = len(trust.stalling(registry, members, cwd)) < len(members)
+    is_used = any(PROVIDERS[each.provider].profile.trusts(each, cwd) for each in members)
     return cwd if is_used or repositories.checkout_root(cwd, needs_head=True) else None
 
 
@@ -93,7 +93,7 @@ def trust_warnings(registry: Registry, members: list[Account]) -> Iterator[str]:
         for directory, binding in registry.config.bindings.items()
         if not binding.strict and any(map(binding.names, members)) and os.path.isdir(directory)
     ]
-    cwd = working_folder(registry, members)
+    cwd = working_folder(members)
     for directory in dict.fromkeys([cwd, *directories] if cwd else directories):
         stalling = trust.stalling(registry, members, directory)
         if stalling:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import os
 from collections.abc import Iterable
 from typing import get_args
 
@@ -11,6 +12,7 @@ from controld.accounts.steps import Action, Step
 from controld.ctl import options, output
 from controld.model import Account, ShareItem
 from controld.providers import PROVIDERS, mcp
+from controld.text import tilde
 from shim import Refusal, printable
 
 ALL_ITEMS: tuple[ShareItem, ...] = get_args(ShareItem)
@@ -153,7 +155,10 @@ def tell(account: Account, steps: list[Step], dry_run: bool = False) -> None:
     wording = DRY_RUN_WORDING if dry_run else WORDING
     groups: dict[tuple[Action, str], list[str]] = {}
     for step in steps:
-        groups.setdefault((step.action, step.detail), []).append(step.what)
+        detail = step.detail
+        if step.target and detail == f"to {tilde(step.target)}":  # A link with nothing to add.
+            detail = f"from {tilde(os.path.dirname(step.target))}"
+        groups.setdefault((step.action, detail), []).append(step.what)
     for (action, detail), whats in groups.items():
         sentence = wording[action].format(what=", ".join(whats), detail=detail)
         output.line(f"{account.full_name}: {sentence}")

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-from controld.model import Account, Invocation, ShareItem
+from controld.model import Account, ShareItem
 
 Key = tuple[str, ...]
 Verb = Literal["add", "change", "remove"]
@@ -106,10 +106,8 @@ class Sharing(Protocol):
     ) -> list[str]:
         """The same call, using the source's project memory. Refuses where it cannot say that."""
 
-    def with_footer(
-        self, args: list[str], call: Invocation, account: Account, state_dir: str
-    ) -> list[str]:
-        """The same call, with turnout's footer, for a CLI that is given that per launch."""
+    def with_footer(self, args: list[str], account: Account, state_dir: str) -> list[str]:
+        """The same terminal call, with turnout's footer, if that is given per launch."""
 
     def trust_dialog(self) -> "TrustDialog": ...
 

@@ -7,6 +7,7 @@ import pytest
 
 from controld.model import Account
 from controld.providers import PROVIDERS
+from tests.rig.setups import repository
 from tests.rig.tmux import Tmux
 from tests.rig.world import READY
 
@@ -29,14 +30,6 @@ MORE_CASES = [
     ("elsewhere/worktree", "elsewhere/worktree"),
     ("elsewhere", "elsewhere/worktree"),
 ]
-
-
-def repository(world, path):
-    path.mkdir(parents=True, exist_ok=True)
-    identity = "-c user.name=tester -c user.email=tester@example.test"
-    script = f"git init -q && git {identity} commit -q --allow-empty -m first"
-    assert world.run("sh", "-c", script, cwd=path).returncode == 0
-    return path
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,14 @@ def servers(world, provider, name):
     return config(world, provider, name).get(key, {})
 
 
+def repository(world, path):
+    path.mkdir(parents=True, exist_ok=True)
+    identity = "-c user.name=tester -c user.email=tester@example.test"
+    script = f"git init -q && git {identity} commit -q --allow-empty -m first"
+    assert world.run("sh", "-c", script, cwd=path).returncode == 0
+    return path
+
+
 def marketplace(world, version="1.0.0", name="shop"):
     """A folder that both CLIs take for a marketplace. Each plugin has a skill of its own name."""
     root, names = world.home / name, ("tidy", "lint")

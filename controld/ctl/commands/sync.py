@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from controld.accounts import copying, sharing
 from controld.accounts.copying import Copier, Reader
 from controld.accounts.registry import Registry
-from controld.ctl import config_edits, options, output, shares
+from controld.ctl import connection, options, output, shares
 from controld.model import Account
 from shim import Refusal
 
@@ -62,6 +62,8 @@ def copiers(registry: Registry, args: argparse.Namespace) -> list[Copier]:
 
 def recorded_copiers(args: argparse.Namespace) -> list[Copier]:
     """Also writes what is shared from now on into the config."""
+    from controld.ctl import config_edits  # Its TOML editor would slow every plain `ctl sync`.
+
     with config_edits.editing_config() as (registry, editor):
         found = copiers(registry, args)
         for copier in found:
@@ -78,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
     if changes_config and not args.dry_run and not args.once:
         chosen = recorded_copiers(args)
     else:
-        chosen = copiers(config_edits.registry(), args)
+        chosen = copiers(Registry(connection.places()).refresh(), args)
     rows = []
     for copier in chosen:
         source, target = copier.source, copier.target

@@ -30,7 +30,7 @@ def candidates(registry: Registry, directory: str) -> list[Account]:
         if account:
             pool = None if row["strict"] else registry.pools.get(account.key)
             found += registry.members(pool, account.provider) if pool else [account]
-    return [each for each in found if PROVIDERS[each.provider].profile.signed_in(each) is not False]
+    return found
 
 
 def open_dialog(registry: Registry, account: Account, directory: str) -> bool:

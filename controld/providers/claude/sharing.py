@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from controld.model import Account, Invocation, ShareItem
+from controld.model import Account, ShareItem
 from controld.providers import disk
 from controld.providers.claude import copied, memory, profile
 from controld.providers.claude import plugins as claude_plugins
@@ -82,7 +82,7 @@ def with_memory(args: list[str], account: Account, source: Account, cwd: str) ->
     return memory.with_memory(args, account, source, cwd)
 
 
-def with_footer(args: list[str], call: Invocation, account: Account, state_dir: str) -> list[str]:
+def with_footer(args: list[str], account: Account, state_dir: str) -> list[str]:
     """Claude's status line is installed in its settings."""
     return args
 

@@ -8,7 +8,7 @@ import json
 import os
 import sys
 
-from controld.model import Account, Invocation
+from controld.model import Account
 from controld.providers import decoding
 from controld.providers.codex import arguments, profile
 
@@ -16,14 +16,14 @@ SERVER = os.path.join(os.path.dirname(__file__), "footer_server.py")
 PROVIDER_KEY = "tui.status_line_provider"
 
 
-def with_footer(args: list[str], call: Invocation, account: Account, state_dir: str) -> list[str]:
+def with_footer(args: list[str], account: Account, state_dir: str) -> list[str]:
     line = arguments.read(args)
     overrides = [token for token in line.tokens if token.name == "--config"]
     has_own = decoding.dig(profile.settings(account), *PROVIDER_KEY.split(".")) or any(
         token.values[0].startswith(PROVIDER_KEY) for token in overrides
     )
     runs_elsewhere = "--remote" in line.given or "--cloud" in line.given
-    if call.kind != "terminal" or has_own or runs_elsewhere:
+    if has_own or runs_elsewhere:
         return args
     # A JSON string or list is also valid TOML.
     command = json.dumps(sys.executable, ensure_ascii=False)
@@ -34,6 +34,8 @@ def with_footer(args: list[str], call: Invocation, account: Account, state_dir: 
         *("-c", f"mcp_servers.turnout_footer={server}"),
         *("-c", f'{PROVIDER_KEY}={{server="turnout_footer",tool="statusline"}}'),
     ]
+    # Any override rules out the shared server, and Codex warns of that unless it was asked for.
+    alone = [] if "--no-daemon" in line.given else ["--no-daemon"]
     # Overrides after a subcommand replace those before it, so these go beside the user's last.
     position = overrides[-1].start if overrides else 0
-    return [*args[:position], *added, *args[position:]]
+    return [*alone, *args[:position], *added, *args[position:]]

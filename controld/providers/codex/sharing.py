@@ -3,7 +3,7 @@
 Runtime state is never linked: with a linked socket, two accounts would land on one server.
 """
 
-from controld.model import Account, Invocation, ShareItem
+from controld.model import Account, ShareItem
 from controld.providers import disk
 from controld.providers.codex import copied, footer, profile
 from controld.providers.codex import plugins as codex_plugins
@@ -65,8 +65,8 @@ def with_memory(args: list[str], account: Account, source: Account, cwd: str) ->
     return args
 
 
-def with_footer(args: list[str], call: Invocation, account: Account, state_dir: str) -> list[str]:
-    return footer.with_footer(args, call, account, state_dir)
+def with_footer(args: list[str], account: Account, state_dir: str) -> list[str]:
+    return footer.with_footer(args, account, state_dir)
 
 
 def trust_dialog() -> TrustDialog:

@@ -12,7 +12,7 @@ Origin = Literal[
 ]
 Mode = Literal["manual", "offer", "auto"]
 Activity = Literal["busy", "idle", "waiting"]
-ShareItem = Literal["setup", "settings", "history"]
+ShareItem = Literal["setup", "preferences", "plugins", "mcp", "memory", "settings", "history"]
 Failure = Literal["limit", "model_limit", "signed_out", "rejected", "other"]
 # The states of a switch. controld/rules/switching.py has the transitions.
 Step = Literal[
@@ -85,6 +85,7 @@ class Account(Struct, frozen=True):
     colour: int = 0
     share: tuple[ShareItem, ...] = ()
     source: str = STANDARD  # The account that it shares with.
+    history_peers: tuple[str, ...] = ()  # The dirs of the accounts that share its conversations.
 
     @property
     def key(self) -> str:
@@ -348,6 +349,7 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     tried: tuple[str, ...] = ()
     left: tuple[tuple[str, float], ...] = ()  # Accounts that it left by itself, and when.
     switch: Switch | None = None  # The one that started this attempt, or that it falls back from.
+    lacks: str | None = None  # The servers and plugins that this attempt lost by its switch.
 
 
 class Event(Struct, frozen=True):

@@ -81,6 +81,7 @@ class UsageRequest(ReportRequest):
 
 class StatuslineRequest(Request):
     format: str = "plain"
+    launch: str | None = None  # Asks for this launch's line, which is empty if it is unknown.
 
 
 class HistoryRequest(ReportRequest):

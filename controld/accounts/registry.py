@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from msgspec.structs import replace
 
 from controld import colours, protocol, system
-from controld.accounts import discovery
+from controld.accounts import discovery, links
 from controld.accounts.bindings import Bindings
 from controld.model import STANDARD, Account, AccountEntry, Config, Pool
 from controld.providers import PROVIDERS, disk
@@ -98,7 +98,7 @@ class Registry:
                     f"{path}: {name} has the dir of {twin.name}. Delete one of them there."
                 )
             found[account.real] = replace(account, share=entry.share, source=entry.source)
-        return list(found.values())
+        return links.with_history_peers(list(found.values()))
 
     def discovered(self, provider: Provider, listed: list[Account]) -> list[Account]:
         """The accounts that the config does not list, as yet without names."""

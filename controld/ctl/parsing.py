@@ -37,6 +37,7 @@ GROUPS = {
         "unbind": "remove a directory's binding",
         "default": "show or set the default account",
         "pool": "list, set or change the pools within which work may move",
+        "trust": "open the trust dialog of each account that may take work here",
         "run": "run any command with an account named",
     },
     "Limits and activity": {

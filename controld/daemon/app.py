@@ -32,6 +32,7 @@ from controld.daemon.polling import Poller
 from controld.daemon.runtime import Runtime
 from controld.daemon.sessions.index import SessionIndex
 from controld.daemon.sessions.mover import Mover
+from controld.daemon.shared_setup import SetupWatcher
 from controld.daemon.usage.book import UsageBook
 from controld.daemon.usage.prober import Prober
 from controld.store.history import History
@@ -120,4 +121,8 @@ class App:
             runtime, registry, history, launches, switcher, terminal, offers, sessions, prober
         )
         # What a resident daemon runs for as long as it lives.
-        self.duties = [self.poller.follow_launches, self.poller.do_slow_duties]
+        self.duties = [
+            self.poller.follow_launches,
+            self.poller.do_slow_duties,
+            SetupWatcher(registry).run,
+        ]

@@ -13,11 +13,11 @@ from controld.model import (
     Override,
     ProbeResult,
     Progress,
-    ShareItem,
     Stream,
     Summary,
     Window,
 )
+from controld.providers.sharing import Sharing
 
 Env = Mapping[str, str]
 Json = dict[str, Any]
@@ -86,16 +86,6 @@ class Profile(Protocol):
     def onboarded(self, account: Account) -> bool: ...
 
     def sign_in(self, command: list[str], env: Env, device: bool) -> int: ...
-
-
-class Sharing(Protocol):
-    def entries(self, item: ShareItem) -> tuple[str, ...]:
-        """The allow-list. Folders end in a slash. The first of `settings` is the main file."""
-
-    def objection(self, item: ShareItem, source: Account, target: Account) -> str | None: ...
-
-    def extras(self, account: Account) -> dict[str, list[str]]:
-        """What cannot be linked, with the official arguments that add it, less any secret."""
 
 
 class Probe(Protocol):

@@ -5,6 +5,7 @@ import unicodedata
 
 import pytest
 
+from tests.rig import setups
 from tests.rig.tmux import Tmux
 from tests.rig.world import HEADLESS, VARIABLE
 
@@ -219,12 +220,17 @@ def test_no_turnout_process_opens_a_credential(world):
     world.mock["claude"].accounts["main"].after_tool = world.mock["codex"].accounts[
         "main"
     ].after_tool = "limit"
+    setups.marketplace(world)
     script = """
         ctl enable; ctl env; ctl list; ctl pool team main work --mode auto
         ctl default main; ctl bind main; ctl which
         ctl add claude new --no-login --share setup,settings,history
         ctl add codex new --no-login --share setup,history
         ctl add codex spare; ctl login spare --accept; ctl login codex:new --device-auth
+        claude mcp add -s user notes --env KEY=x -- true; codex mcp add notes --env KEY=x -- true
+        claude plugin marketplace add ~/shop; claude plugin install tidy@shop
+        codex plugin marketplace add ~/shop; codex plugin add tidy@shop
+        ctl sync spare --share defaults,mcp,memory --confirm notes; ctl trust
         ctl sync; ctl rename new newer
         claude -p RUN:true; ctl move last claude:spare
         codex exec --skip-git-repo-check RUN:true; ctl move last spare
@@ -274,4 +280,7 @@ def test_no_turnout_process_opens_a_credential(world):
             touched.append(programs[pid])
     official = {str(world.bin / "claude"), *(path for path in touched if "/vendor/" in path)}
     assert set(touched) == official and len(official) == 2
+    for provider in "claude", "codex":
+        assert "notes" in setups.servers(world, provider, "spare")
+        assert "tidy@shop" in setups.plugins(world, provider, "spare")
     assert len(world.events("switch")) == 2 and len(world.events("move")) == 2

@@ -48,10 +48,10 @@ def test_claude_from_one_account_to_two_in_one_command(bare):
     tmux.press("ctl add claude new\r")
     answer(
         tmux,
-        ("instructions, skills", ""),
-        ("settings, with", ""),
-        ("conversations and", ""),
+        ("Enter accepts", ""),
         ("may work move", "y"),
+        ("status line", "n"),
+        ("tmux pane", "n"),
     )
     answer(tmux, ("Paste code here", "newcomer#x"))
     tmux.expect(r"signed in as newcomer@example.test in newcomer org \(max\)")
@@ -69,6 +69,7 @@ def test_codex_signs_in(bare, route):
     tmux = Tmux(bare)
     flag = "--device-auth" if route == "device" else ""
     tmux.press(f"ctl add codex new --share setup --pool own {flag}\r")
+    answer(tmux, ("status line", "n"), ("tmux pane", "n"))
     if route == "browser":
         target = f"/auth/callback?code=x&state={login_state(tmux)}"
         for _ in range(2):

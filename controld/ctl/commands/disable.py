@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
         # A status line that is left would start the daemon again. If the config is broken the
         # accounts are unknown, so the status line has to stay, and so does its script.
         with contextlib.suppress(Refusal):
-            if provider.hooks and provider.name in record.value.standard:
+            if provider.name in record.value.standard:
                 statuslines.uninstall(config_edits.registry(), provider)
                 files.remove(scripts.hook_of(places, provider))
         shutil.rmtree(store.plugin(places, provider.name), ignore_errors=True)
@@ -39,6 +39,7 @@ def run(args: argparse.Namespace) -> None:
         output.line(f"{provider.name} runs without turnout.")
     if record.value.standard:
         return
+    statuslines.uninstall_pane_label(places["home"])
     for path in dict.fromkeys([*record.value.shell_files, *shells.startup_files(places["home"])]):
         shells.remove_block(path, record.value.shell_files.get(path, records.Addition()))
     loaded = [shells.script_of(shell, places["data"]) for shell in shells.SHELLS]

@@ -68,6 +68,10 @@ class Hooks:
             text = f"turnout: {await self._switch(request, event.words)}"
         elif account and event.kind == "start":
             text = f"turnout: {self._greeting(account, launch)}"
+            if spent := self._status_lines.spent(request, account, launch):
+                text += f"\n{account.name} is {spent}"
+            if launch and launch.receipt.lacks:
+                text += f"\n{launch.receipt.lacks}"
         elif account:
             if launch:
                 self._take_figures(account, launch, event.windows)

@@ -47,6 +47,12 @@ class StatusLines:
             parts.append(paint(*warning))
         return paint(" · ", colours.GREY).join(parts)
 
+    def spent(self, request: Request, account: Account, launch: Launch | None) -> str | None:
+        """Until when the account is spent, and the way out. None while it has room."""
+        problem = self._fallbacks.decide(account, None).problem
+        warning = self._warning(request, account, launch)
+        return warning[0] if warning and problem and problem.kind == "spent" else None
+
     def _warning(
         self, request: Request, account: Account, launch: Launch | None
     ) -> tuple[str, int] | None:
@@ -67,6 +73,10 @@ class StatusLines:
     async def answer(self, request: StatuslineRequest) -> Reply:
         """For tmux and prompts: the launch in this pane, or what a launch here would get."""
         paint = colours.tmux if request.format == "tmux" else colours.plain
+        if request.launch:
+            named = self._launches.get(request.launch)
+            account = named.account if named else None
+            return {"text": self.line(request, account, named, paint) if account else ""}
         pane = notifier.tmux_pane(request.env)
         for launch in self._launches.all() if pane else ():
             if launch.account and launch.receipt.kind == "terminal" and launch.receipt.tmux == pane:

@@ -179,7 +179,7 @@ class SwitchRequests:
 
     async def _outcome(self, launch: Launch, switch: Switch, target: Account) -> Result:
         with trio.move_on_after(PATIENCE):
-            while self._launches.get(launch.receipt.id):
+            while current := self._launches.get(launch.receipt.id):
                 switch = self._switcher.latest_state(switch)
                 match switch.step:
                     case "called_off":
@@ -188,7 +188,8 @@ class SwitchRequests:
                         source = self._registry.name_of(switch.source)
                         raise Refusal(f"back on {source}: {switch.reason}")
                     case "confirmed" | "at_menu" | "done":
-                        return "switched", f"now on {target.name}."
+                        lacks = f" {current.receipt.lacks}" if current.receipt.lacks else ""
+                        return "switched", f"now on {target.name}.{lacks}"
                     case "at_dialog":
                         question = asking_something(launch, target.name)
                         return "waiting", f"{question}. Answer it there."

@@ -170,7 +170,8 @@ class TerminalDriver:
                 source = replace(receipt, key=switch.source)
                 once = f"switch:{receipt.id}:{receipt.attempt}"
                 self._events.emit("switch", source, switch.reason, receipt.account, once)
-                notify(f"now on {receipt.account}: {switch.reason}")
+                lacks = f". {receipt.lacks}" if receipt.lacks else ""
+                notify(f"now on {receipt.account}: {switch.reason}{lacks}")
             case "tell_dialog":
                 notify(asking_something(launch, receipt.account))
             case "tell_prompt_lost":

@@ -6,7 +6,7 @@ import time
 from msgspec.structs import replace
 
 from controld import protocol
-from controld.accounts import commands
+from controld.accounts import commands, launching, sharing
 from controld.accounts.registry import Registry
 from controld.daemon.launches.launch import Launch
 from controld.daemon.launches.processes import LAUNCH_VARIABLE
@@ -71,6 +71,7 @@ class Planner:
     ) -> None:
         self._runtime, self._registry, self._receipts = runtime, registry, receipts
         self._launches, self._sessions = launches, sessions
+        self._additions = launching.Additions(registry)
 
     def find_binary(self, request: LaunchRequest, tried: list[str] | None = None) -> str:
         paths = [request.env.get("PATH", search.DEFAULT_PATH), self._registry.install.value.path]
@@ -95,7 +96,9 @@ class Planner:
     ) -> Reply:
         plan = self.execute(request, receipt)
         self._launches.expect(receipt)
+        args, notes = self._additions.for_launch(receipt, args)
         changed_args = None if args == request.args else args
+        say = [*say, *notes]
         return plan | {"args": changed_args, "say": say, "wrap": wrapping(request, receipt)}
 
     def sleep(
@@ -146,6 +149,12 @@ class Planner:
             return provider.arguments.successor(request.args, resumption)
 
         args, cwd = await self._runtime.in_thread(successor)
+        if receipt.key != ended.receipt.key:
+            target = self._registry.by_key.get(receipt.key or "")
+            lacks = None
+            if ended.account and target and receipt.switch and receipt.switch.target == target.key:
+                lacks = await self._runtime.in_thread(sharing.lacks, ended.account, target, cwd)
+            receipt, say = replace(receipt, lacks=lacks), [*say, lacks] if lacks else say
         plan = self.start(request, replace(receipt, binary=self.find_binary(request)), args, say)
         return plan | {"cwd": cwd if cwd != own_cwd else None}
 

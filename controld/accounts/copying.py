@@ -46,9 +46,9 @@ class Reader:
                 self.known[file.path] = stamp, found
         return found
 
-    def settings(self, account: Account, plugins: bool = True) -> Settings:
+    def settings(self, account: Account) -> Settings:
         sharing = PROVIDERS[account.provider].sharing
-        found = sharing.plugins().installed(account) if plugins else []
+        found = sharing.plugins().installed(account)
         for file in sharing.files(account):
             found += self.in_file(file)
         return {setting.key: setting for setting in found}
@@ -75,6 +75,8 @@ class Outcome(Struct):
 def replace_unless_changed(path: str, data: bytes, read_at: system.Stamp | None) -> bool:
     """Unlike `files.write`, it looks for someone else's write at the last moment."""
     real = os.path.realpath(path)
+    if read_at and not os.access(real, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
     # The name is always the same, so that what a kill leaves behind goes with the next write.
     staged = f"{real}.turnout-new"
     files.remove(staged)

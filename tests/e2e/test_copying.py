@@ -7,6 +7,8 @@ import threading
 
 import pytest
 
+from controld.accounts import copying
+from controld.accounts.registry import Registry
 from tests.rig import setups
 from tests.rig.setups import add_plugin, add_server, cli, servers, steps, write
 from tests.rig.terminal import eventually
@@ -226,10 +228,12 @@ def put_servers(world, provider, names):
     staged.replace(path)
 
 
-@pytest.mark.timeout(900)
 def test_changes_made_while_the_cli_writes_lose_nothing(world, provider):
+    """The updates run in this process, so that many of them fall into each run of the CLI."""
     world.ctl("sync", f"{provider}:work", "--share", "mcp")
-    changes, own, copied, done = 200 if FULL else 15, [], [], threading.Event()
+    places = json.loads((world.shims.parent / "install.json").read_text())["places"]
+    (copier,) = copying.copiers(Registry(places).refresh(), copying.Reader())
+    own, done = [], threading.Event()
 
     def keep_writing():
         while not done.is_set():
@@ -240,19 +244,21 @@ def test_changes_made_while_the_cli_writes_lose_nothing(world, provider):
 
     writer = threading.Thread(target=keep_writing)
     writer.start()
+    made = 0  # A change that waits for the CLI does not count.
     try:
-        # A change counts only if it was written, and did not wait for the CLI.
-        while changes:
-            copied = [*copied[-4:], f"copied{len(copied) and int(copied[-1][6:]) + 1}"]
+        while writer.is_alive() and (made < 200 or len(own) < (100 if FULL else 8)):
+            copied = [f"copied{number}" for number in range(made, made + 3)]
             put_servers(world, provider, copied)
-            actions = {action for action, _ in steps(world, f"{provider}:work")}
-            changes -= "add" in actions
+            _, outcome = copier.update(guarded_too=False)
+            assert outcome.failed == []
+            made += bool(outcome.made)
+            done.wait(0.005)
         assert writer.is_alive()
     finally:
         done.set()
         writer.join()
-    world.ctl("sync")
-    assert own and set(servers(world, provider, "work")) == {*own, *copied}
+    copier.update(guarded_too=False)
+    assert set(servers(world, provider, "work")) == {*own, *copied}
 
 
 @pytest.mark.needs("strace")

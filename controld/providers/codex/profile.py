@@ -1,5 +1,6 @@
 """A Codex home. Only Codex can say who is signed in there, so the credential is never opened."""
 
+import functools
 import os
 import tomllib
 from typing import Any
@@ -15,7 +16,9 @@ disk.CREDENTIALS.add(CREDENTIAL)
 BINDING_KEYS = ("forced_", "cli_auth_credentials_store", "sqlite_home")
 
 
+@functools.lru_cache(maxsize=4)
 def parse_settings(data: bytes) -> dict[str, Any]:
+    """One config is read for several purposes in a row, so no caller may change the result."""
     return tomllib.loads(data.decode("utf-8-sig"))
 
 

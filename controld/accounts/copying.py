@@ -22,8 +22,9 @@ from controld.accounts.steps import Step
 from controld.model import Account, ShareItem
 from controld.providers import PROVIDERS, disk
 from controld.providers.sharing import PLUGINS, Edit, Setting, SettingsFile
+from controld.spelling import quote
 from controld.store import files
-from controld.text import quote, tilde
+from controld.text import tilde
 from shim import Refusal
 
 ITEMS: tuple[ShareItem, ...] = ("preferences", "plugins", "mcp")
@@ -299,8 +300,7 @@ class Copier:
                 with contextlib.suppress(Refusal):
                     self.run_cli(self.sharing.plugins().refresh(market))
             try:
-                for args in self.sharing.plugins().commands(Edit(change.verb, setting)):
-                    self.run_cli(args)
+                self.run_cli(self.sharing.plugins().command(Edit(change.verb, setting)))
             except Refusal as refusal:
                 outcome.failed.append((change, str(refusal)))
                 continue

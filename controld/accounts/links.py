@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from controld.accounts.steps import Action, Step
 from controld.model import Account, ShareItem
 from controld.providers import PROVIDERS, disk
+from controld.spelling import fold
 from controld.store import files
-from controld.text import fold, tilde
+from controld.text import tilde
 from shim import Refusal
 
 

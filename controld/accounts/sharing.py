@@ -10,7 +10,8 @@ from controld.accounts.steps import Step
 from controld.model import Account, ShareItem
 from controld.providers import PROVIDERS, mcp, plugins, repositories
 from controld.providers.sharing import Setting
-from controld.text import fold, quote, tilde
+from controld.spelling import fold, quote
+from controld.text import tilde
 from shim import Refusal
 
 MOST_NAMED = 6

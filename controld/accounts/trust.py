@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from controld.accounts.registry import Registry
 from controld.model import Account
 from controld.providers import PROVIDERS
-from controld.text import quote
+from controld.spelling import quote
 
 MOST_REMEMBERED = 10_000
 

@@ -11,7 +11,8 @@ from controld.accounts.registry import Registry
 from controld.model import Account, Pool
 from controld.providers import PROVIDERS, repositories
 from controld.rules import names
-from controld.text import fold, quote, tilde
+from controld.spelling import fold, quote
+from controld.text import tilde
 from shim import Refusal
 
 MODES = {

@@ -38,6 +38,10 @@ class SetupWatcher:
     def __init__(self, registry: Registry) -> None:
         self.registry, self.reader = registry, Reader()
         self.watches: dict[str, Watch] = {}  # By account key.
+        self.accounts: object = None  # The registry's accounts, from which the next two are made.
+        self.copiers: list[Copier] = []
+        self.paths: list[str] = []
+        self.quiet: object = None  # The state of those paths when no account had anything to do.
 
     async def run(self) -> None:
         is_needed = False
@@ -55,11 +59,21 @@ class SetupWatcher:
 
     async def look(self) -> bool:
         """Returns whether any account has copies to keep current."""
-        copiers = copying.copiers(self.registry.refresh(), self.reader)
-        if not copiers:
+        accounts = self.registry.refresh().by_key
+        if accounts is not self.accounts:  # The registry makes a new one at every change.
+            self.accounts, self.copiers = accounts, copying.copiers(self.registry, self.reader)
+            self.paths = list({path for each in self.copiers for path in each.watched_paths()})
+            self.quiet = None
+        if not self.copiers:
             return False
-        if await trio.to_thread.run_sync(self.any_behind, copiers):
+        # Usually nothing has changed, and these few stats cost less than waking a thread.
+        stamps = [system.stamp(path) for path in self.paths]
+        if stamps == self.quiet:
+            return True
+        if await trio.to_thread.run_sync(self.any_behind, self.copiers):
             await self.update()
+        is_waiting = any(self.watches[each.target.key].seen is None for each in self.copiers)
+        self.quiet = None if is_waiting else stamps
         return True
 
     async def update(self) -> None:
@@ -86,6 +100,7 @@ class SetupWatcher:
         state = copier.source, copier.target, stamps
         if state == watch.seen:
             return False
+        watch.seen = None
         newest = max((stamp[0] / 1e9 for stamp in stamps if stamp), default=0)
         if abs(time.time() - newest) < SAVE_TIME:
             time.sleep(SAVE_TIME)

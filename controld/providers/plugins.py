@@ -2,7 +2,7 @@
 
 import re
 
-from controld.providers.sharing import PLUGINS, Key, Setting
+from controld.providers.sharing import PLUGINS, Edit, Key, Setting
 
 MARKETPLACE, PLUGIN = "marketplace", "plugin"
 # The user name in an ssh address is no credential, but one in a web address usually is.
@@ -26,6 +26,13 @@ def marketplace(name: str, source: list[str] | None) -> Setting:
         guarded=source or True,
         objection=objection,
     )
+
+
+def marketplace_command(edit: Edit) -> list[str]:
+    """Both CLIs use the same words for this."""
+    if edit.verb == "remove":
+        return ["plugin", "marketplace", "remove", edit.setting.name]
+    return ["plugin", "marketplace", "add", *edit.setting.value]
 
 
 def plugin(name: str, version: str | None) -> Setting:

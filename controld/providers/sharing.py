@@ -80,7 +80,7 @@ class Plugins(Protocol):
     def refresh(self, marketplace: Setting) -> list[str] | None:
         """The CLI's arguments that fetch a marketplace's newest catalogue, if it needs that."""
 
-    def commands(self, edit: Edit) -> list[list[str]]:
+    def command(self, edit: Edit) -> list[str]:
         """The CLI's arguments that make this edit."""
 
 

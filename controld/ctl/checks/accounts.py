@@ -10,7 +10,8 @@ from controld.ctl import pools
 from controld.ctl.checks import Check, from_message
 from controld.model import Account, SignInState
 from controld.providers import PROVIDERS, disk
-from controld.text import fold, quote, tilde
+from controld.spelling import fold, quote
+from controld.text import tilde
 
 
 def permissions(name: str, path: str, forbidden: int, mode: str) -> Iterator[Check]:

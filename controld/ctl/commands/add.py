@@ -33,7 +33,8 @@ from controld.model import STANDARD, Account, Pool, ShareItem
 from controld.providers import PROVIDERS, provider_named
 from controld.providers.interface import Provider
 from controld.rules import names
-from controld.text import fold, quote, tilde
+from controld.spelling import fold, quote
+from controld.text import tilde
 from shim import Refusal
 
 

@@ -36,16 +36,12 @@ def installed(account: Account) -> list[Setting]:
     return found
 
 
-def commands(edit: Edit) -> list[list[str]]:
-    """None passes --yes, which would accept a command that the marketplace wants to run."""
-    name = edit.setting.name
+def command(edit: Edit) -> list[str]:
+    """It never passes --yes, which would accept a command that the marketplace wants to run."""
     if edit.setting.kind == plugins.MARKETPLACE:
-        if edit.verb == "remove":
-            return [["plugin", "marketplace", "remove", name]]
-        return [["plugin", "marketplace", "add", *edit.setting.value]]
-    if edit.verb == "remove":
-        return [["plugin", "uninstall", "--keep-data", name]]
-    return [["plugin", "install" if edit.verb == "add" else "update", name]]
+        return plugins.marketplace_command(edit)
+    verbs = {"add": ["install"], "change": ["update"], "remove": ["uninstall", "--keep-data"]}
+    return ["plugin", *verbs[edit.verb], edit.setting.name]
 
 
 def refresh(marketplace: Setting) -> list[str] | None:

@@ -33,14 +33,11 @@ def installed(account: Account) -> list[Setting]:
     return found
 
 
-def commands(edit: Edit) -> list[list[str]]:
-    name = edit.setting.name
+def command(edit: Edit) -> list[str]:
     if edit.setting.kind == plugins.MARKETPLACE:
-        if edit.verb == "remove":
-            return [["plugin", "marketplace", "remove", name]]
-        return [["plugin", "marketplace", "add", *edit.setting.value]]
+        return plugins.marketplace_command(edit)
     # Adding a plugin again updates it.
-    return [["plugin", "remove" if edit.verb == "remove" else "add", name]]
+    return ["plugin", "remove" if edit.verb == "remove" else "add", edit.setting.name]
 
 
 def refresh(marketplace: Setting) -> list[str] | None:

@@ -116,8 +116,10 @@ class Merge:
 
     def is_outdated(self, wanted: Setting, present: Setting) -> bool:
         """Whether the source has updated a plugin since it was copied."""
+        if wanted.revision == present.revision:
+            return False
         seen = self.ledger.revisions.get(entry(wanted.key))
-        return is_copy(self.ledger, present) and wanted.revision not in (present.revision, seen)
+        return is_copy(self.ledger, present) and wanted.revision != seen
 
     def obstacle(self, wanted: Setting, present: Setting | None) -> Obstacle | None:
         if present and not present.replaceable and not is_copy(self.ledger, present):

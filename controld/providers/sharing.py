@@ -4,6 +4,7 @@ Files that can be shared whole are linked. What lies inside a file that also hol
 own state is copied, one setting at a time.
 """
 
+import functools
 import json
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
 from contextlib import AbstractContextManager
@@ -18,7 +19,7 @@ Verb = Literal["add", "change", "remove"]
 PLUGINS = "plugins"  # Stands for the file of a setting that only the CLI's own commands write.
 
 
-class Setting(Struct, frozen=True, kw_only=True):
+class Setting(Struct, frozen=True, kw_only=True, dict=True):
     """One thing that can be copied: an MCP server, a preference, a permission rule or a plugin."""
 
     item: ShareItem
@@ -50,7 +51,7 @@ class Setting(Struct, frozen=True, kw_only=True):
         entry = (self.value,) if self.in_list else ()
         return (self.file, *self.path, *entry)
 
-    @property
+    @functools.cached_property
     def content(self) -> str:
         """Equal for two settings that say the same."""
         value = self.value if self.compared is None else self.compared

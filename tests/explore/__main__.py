@@ -5,6 +5,7 @@ import collections
 import dataclasses
 import functools
 import itertools
+import os
 import random
 import shlex
 import sys
@@ -60,6 +61,8 @@ def check_options(parser, options, table):
 
 def replay_command(setup, steps):
     argv = ["bin/explore", setup.provider, "--home", setup.home]
+    if clis := os.environ.get("TURNOUT_TEST_CLIS"):
+        argv = ["env", f"TURNOUT_TEST_CLIS={clis}", *argv]
     if setup.headless:
         argv.append("--headless")
     if not setup.hooks:

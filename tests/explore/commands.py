@@ -1,6 +1,6 @@
-"""The slash commands that have no action of their own in actions.py, and those set aside."""
+"""The slash commands that have no action of their own in actions/, and those set aside."""
 
-from .screens import DOWN, SCREENS
+from .screens import DOWN, open_screen
 
 
 def commands(text):
@@ -86,7 +86,7 @@ SET_ASIDE = {
 
 def listed_commands(home):
     """Every command in the list that opens when one types a slash."""
-    screen = SCREENS[home.provider](home)
+    screen = open_screen(home)
     screen.launch(*(["--no-daemon"] if home.provider == "codex" else []))
     screen.enter("ask-1")  # The list is still growing while the session loads.
     screen.see("re-1")

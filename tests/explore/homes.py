@@ -7,7 +7,7 @@ import socket
 import time
 from pathlib import Path
 
-from tests.rig.world import World
+from tests.rig.world import CLIS, World
 
 from .mocks import ScriptedAnthropic, ScriptedOpenAI
 
@@ -44,6 +44,16 @@ class Setup:
     @property
     def pooled(self):
         return self.home != "unpooled"
+
+    @property
+    def mods(self):
+        """Only a mod can tell turnout of a draft or a rewind."""
+        return self.provider == "claude" and self.hooks and claude_has_mods()
+
+
+def claude_has_mods():
+    package = json.loads((CLIS.parent / "@anthropic-ai/claude-code/package.json").read_text())
+    return [int(part) for part in package["version"].split(".")] >= [2, 1, 287]
 
 
 def within(condition, seconds=PATIENCE):

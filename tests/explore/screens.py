@@ -9,7 +9,7 @@ import pexpect
 from tests.rig.terminal import ANSWERS, UNKNOWN_TO_PYTE, Terminal
 from tests.rig.world import PROMPT
 
-from .homes import within
+from .homes import claude_has_mods, within
 from .mocks import CODEX_MODELS, EFFORTS
 
 ENTER, ESCAPE, TAB, SHIFT_TAB = "\r", "\x1b", "\t", "\x1b[Z"
@@ -18,7 +18,6 @@ CTRL_C, CTRL_U = "\x03", "\x15"
 # Claude reports its state only to a terminal that answers this question before the others.
 STATE_QUESTION = b"\x1b]7501;?"
 REPLIES = {STATE_QUESTION: STATE_QUESTION + b"\x1b\\"} | ANSWERS
-STATE = re.compile(rb"\x1b\]7501;state=(\w+)(?![^\x07\x1b]*:id=)")
 OTHER_SCREEN = re.compile(rb"\x1b\[\?1049[hl]")
 UNFINISHED = re.compile(rb"\x1b(\[[0-?]*|\][^\x07\x1b]*)?\Z")
 
@@ -26,6 +25,8 @@ UNFINISHED = re.compile(rb"\x1b(\[[0-?]*|\][^\x07\x1b]*)?\Z")
 class Screen(Terminal):
     """Reads the CLI's own reports, so that no wait depends on turnout or on a fixed time."""
 
+    STATE = re.compile(rb"\x1b\]7501;state=(\w+)(?![^\x07\x1b]*:id=)")
+    IDLE = ("idle", "done", "error")
     state, lines, cursor, drawn = None, (), (0, 0), True
 
     def __init__(self, home):
@@ -53,7 +54,7 @@ class Screen(Terminal):
             self.stream.feed(shown)
             self.raw += data
             self.drawn = True
-            for state in STATE.findall(data):
+            for state in self.STATE.findall(data):
                 self.state = state.decode()
         for question, reply in REPLIES.items():
             if question in data:
@@ -105,14 +106,14 @@ class Screen(Terminal):
     def see_idle(self):
         self.home.wait(
             "the CLI to be idle",
-            lambda: self.state in ("idle", "done", "error") and self.typed is not None,
+            lambda: self.state in self.IDLE and self.typed is not None,
         )
 
     def see_start(self, starts_before):
         self.home.wait("the CLI to start", lambda: self.starts > starts_before)
         self.home.wait(
             "the CLI to take keys",
-            lambda: STATE.search(self.raw, self.raw.rfind(self.START)) and self.takes_keys(),
+            lambda: self.STATE.search(self.raw, self.raw.rfind(self.START)) and self.takes_keys(),
         )
 
     def takes_keys(self):
@@ -234,6 +235,14 @@ class ClaudeScreen(Screen):
         self.see("(?i)queued")
 
 
+class OldClaudeScreen(ClaudeScreen):
+    """A Claude from before mods shows its state only in the window's title."""
+
+    START = b"\x1b[?25l\x1b[?2004h\x1b[?2031h"
+    STATE = re.compile(rb"\x1b\]0;(\xe2..) ")
+    IDLE = ("✳",)
+
+
 class CodexScreen(Screen):
     START = b"\x1b]10;?"
     FOOTER = r"mock-\w+ \w+ · "
@@ -314,4 +323,7 @@ class CodexScreen(Screen):
         self.see_prompt()
 
 
-SCREENS = {"claude": ClaudeScreen, "codex": CodexScreen}
+def open_screen(home):
+    if home.provider == "codex":
+        return CodexScreen(home)
+    return ClaudeScreen(home) if claude_has_mods() else OldClaudeScreen(home)

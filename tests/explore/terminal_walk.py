@@ -8,7 +8,7 @@ import psutil
 from . import oracle
 from .homes import ACCOUNTS, Violation, within
 from .requests import BY_HAND
-from .screens import SCREENS, Screen
+from .screens import Screen, open_screen
 from .walk import Conversation, Walk
 
 # Each launch is restricted in some way, so that a successor that drops a flag is seen.
@@ -95,7 +95,7 @@ class TerminalWalk(Walk):
     # Launches
 
     def open_tab(self, conversation=None):
-        self.tab = Tab(*(SCREENS[self.provider](home) for home in self.homes))
+        self.tab = Tab(*(open_screen(home) for home in self.homes))
         self.tabs.append(self.tab)
         self.launch(conversation)
 
@@ -313,7 +313,7 @@ class TerminalWalk(Walk):
 
     def check_draft(self):
         screen, text = self.tab.subject, f"ask-{self.tab.draft}"
-        must_keep = self.provider == "claude" and self.setup.hooks
+        must_keep = self.setup.mods
         if within(lambda: screen.typed == text, 10 if must_keep else 1):
             return
         if must_keep:

@@ -142,6 +142,7 @@ class Config(Struct, frozen=True):
     pools: dict[str, Pool] = {}
     removed: tuple[str, ...] = ()
     alerts: Alerts | None = None
+    switchable: bool = True  # A terminal session outside any pool can be switched in place too.
 
     def uses(self) -> Iterator[tuple[str, str, str]]:
         """Each provider and account name that a rule depends on, and that rule."""
@@ -281,6 +282,7 @@ class Observation(Struct, frozen=True):
     activity: Activity | None = None  # None leaves it to the transcript.
     menu_open: bool = False  # What it waits at is a menu, and no permission request.
     background: bool = False
+    unknown: str | None = None  # Why the session or its state cannot be told, as a sentence.
 
 
 class Summary(Struct, frozen=True, array_like=True, gc=False):

@@ -89,8 +89,7 @@ class Poller:
         self._history.database.try_flush()
 
     async def _act_on(self, launch: Launch) -> None:
-        if launch.receipt.key in self._registry.pools:
-            await self._offers.consider_news(launch)
+        await self._offers.consider_news(launch)
         if launch.receipt.wrapped:
             if launch.receipt.id in self._launches.with_stored_switch:
                 self._switcher.reload(launch)

@@ -37,6 +37,7 @@ class Resumption(Struct, frozen=True):
     session_cwd: str
     prompt: str | None
     moved: bool
+    pooled: bool = True  # The launch began in a pool.
 
 
 class Arguments(Protocol):
@@ -50,7 +51,9 @@ class Arguments(Protocol):
     def consenting(self, args: Sequence[str]) -> list[str]:
         """The same call, with the user's consent to resume another account's session."""
 
-    def wrapped(self, args: Sequence[str], call: Invocation) -> tuple[list[str], str | None]:
+    def wrapped(
+        self, args: Sequence[str], call: Invocation, pooled: bool
+    ) -> tuple[list[str], str | None]:
         """The same call in a form that can be stopped and resumed, and its session if known."""
 
     def streams(self, args: Sequence[str]) -> list[Stream]: ...
@@ -211,6 +214,7 @@ class Provider(Struct, frozen=True):
     switch_command: str  # How a user asks for a switch from inside it.
     reset: str  # What it would have sent the terminal on a clean exit.
     drops_prompt: bool
+    wraps_unpooled: bool
     login_revokes: bool
     editor_setting: str | None
     arguments: Arguments

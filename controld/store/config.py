@@ -190,7 +190,9 @@ class Reader:
                 f"format {version} is not one that this turnout reads. Upgrade turnout.",
             )
         top = self.table(
-            document, ("version", "accounts", "defaults", "bindings", "pools", "removed"), ()
+            document,
+            ("version", "accounts", "defaults", "bindings", "pools", "removed", "switchable"),
+            (),
         )
         accounts = self.table(top.get("accounts", {}), self.providers, ("accounts",))
         defaults = self.table(top.get("defaults", {}), self.providers, ("defaults",))
@@ -207,6 +209,7 @@ class Reader:
             self.bindings(top.get("bindings", {})),
             self.pools(top.get("pools", {})),
             tuple(self.directory(item, ("removed",)) for item in removed),
+            switchable=self.typed(top.get("switchable", True), bool, ("switchable",)),
         )
 
 

@@ -93,8 +93,8 @@ def test_a_signal_reaches_the_cli_once_and_the_shim_ends_after_it(fake, env):
 
 @pytest.mark.parametrize("kind", ["exec", "terminal", "headless"])
 def test_ctrl_c_reaches_the_cli_once(fake, kind):
-    if kind == "terminal":
-        fake.ctl("pool", "team", "main", "work")
+    if kind == "exec":
+        fake.set_unswitchable()
     shell = fake.shell({"DO": "count"} | (WRAPPED if kind == "headless" else {}))
     command = "claude -p" if kind == "headless" else "claude"
     shell.press(f"{command}; echo status $?\r")

@@ -47,6 +47,7 @@ def inherited(world):
     "origin", ["named", "environment", "directory", "parent", "default", "standard"]
 )
 def test_every_origin_reaches_the_mock_headless_and_in_a_terminal(world, provider, origin):
+    world.set_unswitchable()
     account, env = arrange(world, provider, origin)
     told = world.json("which", provider, env=env)
     assert (told["account"], told["origin"], told["binary"]) == (

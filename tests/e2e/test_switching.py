@@ -108,6 +108,8 @@ def test_a_limit_after_a_tool_call_goes_on_under_the_next_account(world, provide
 def test_in_other_modes_nothing_moves_until_asked(world, provider, mode):
     if mode:
         pool(world, mode)
+    else:
+        world.set_unswitchable()
     mock = world.mock[provider]
     terminal = world.open(provider, *MAY_WRITE[provider], *ALONE[provider])
     mock.accounts["main"].after_tool = "weekly"
@@ -385,6 +387,7 @@ def test_a_continue_that_codex_drops_is_sent_exactly_once(world):
 
 @pytest.mark.needs("tmux")
 def test_a_wrapped_session_behaves_as_a_direct_one_in_tmux(world, provider):
+    world.set_unswitchable()
     tmux, names = Tmux(world), []
     for pooled in False, True:
         if pooled:
@@ -444,6 +447,7 @@ def test_in_tmux_an_offer_is_a_message_that_stays_text(world):
 
 
 def test_the_command_that_an_unwrapped_codex_is_shown_works_right_after_quitting(world):
+    world.set_unswitchable()
     shell = world.shell()
     world.open("codex", terminal=shell)
     talk(world, shell, "codex", "first words")

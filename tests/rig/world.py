@@ -91,6 +91,10 @@ class World:
                 )
         return self
 
+    def set_unswitchable(self):
+        """Terminal sessions outside a pool are then executed directly."""
+        self.config.write_text(f"switchable = false\n{self.config.read_text()}")
+
     def stand_in(self, script=None):
         """Replaces both CLIs with this script, or with one that reports how it was started."""
         for name in PROVIDERS:

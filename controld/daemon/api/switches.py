@@ -139,6 +139,7 @@ class SwitchRequests:
         self._switcher.check_replaceable(launch)
         if not launch.cli:
             raise Refusal("this launch is not confirmed, so it is left alone. See: ctl ps")
+        self._inspector.check_known(launch)
         # From inside, the command that asks is itself what keeps the CLI busy.
         at_rest = self._inspector.is_at_rest(launch) or (inside and not launch.progress.in_turn)
         if not at_rest and not request.when_idle:

@@ -49,6 +49,9 @@ class Handover:
             return target
         raise Refusal("the account to switch to is gone.")
 
+    def stays_in_pool(self, switch: Switch) -> bool:
+        return self._registry.pools.get(switch.source) is self._registry.pools.get(switch.target)
+
     async def perform(self, launch: Launch, action: Action, switch: Switch) -> Reported | None:
         assert launch.account
         receipt, session = launch.receipt, switch.session

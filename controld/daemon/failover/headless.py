@@ -14,7 +14,7 @@ from controld.daemon.failover.handover import Exit, Handover, turns_of
 from controld.daemon.failover.switcher import Switcher
 from controld.daemon.launches.launch import Launch
 from controld.daemon.launches.table import LaunchTable
-from controld.daemon.placement import plans, terms, waiting
+from controld.daemon.placement import choosing, plans, terms, waiting
 from controld.daemon.placement.fallbacks import Fallbacks
 from controld.daemon.placement.plans import Planner
 from controld.daemon.sessions.mover import Mover
@@ -160,6 +160,8 @@ class HeadlessDriver:
         match action:
             case "check":
                 target = self._handover.target_of(switch)
+                # A strict rule may have been made since the run began.
+                choosing.check_allowed(self._registry, target, launch.receipt.cwd, {})
                 await self._mover.check_unattended(launch.account, target, switch.session)
                 return Reported(time.time(), "passed")
             case "start_target":

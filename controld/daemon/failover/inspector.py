@@ -45,6 +45,11 @@ class Inspector:
         summary = await self._runtime.in_thread(launch.provider.transcript.summary, path)
         return None if summary.hidden else session
 
+    def check_known(self, launch: Launch) -> None:
+        """Nothing is stopped on a guess."""
+        if launch.observation.unknown:
+            raise Refusal(launch.observation.unknown)
+
     def check_target(
         self, launch: Launch, target: Account, force: bool, background_work: bool
     ) -> None:

@@ -72,7 +72,7 @@ class Offers:
     async def consider_news(self, launch: Launch) -> None:
         """Cheap while nothing has changed that could call for an offer or a switch."""
         pool = self._pool_of(launch)
-        if not pool or not launch.account or not launch.cli:
+        if not launch.account or not launch.cli or not (pool or launch.cut_short):
             return
         # Otherwise the order of the probes' answers would choose the account.
         members = self._fallbacks.reach(launch.account, pool) if launch.cut_short else []
@@ -104,6 +104,8 @@ class Offers:
                 self._runtime.spawn(self._switch_or_offer, launch, decision.problem)
             case "tell_offer" if decision.replacement:
                 self._tell_offer(launch, decision.problem, decision.replacement)
+            case "tell_no_room" if not self._pool_of(launch):
+                self._tell_choices(launch, decision.problem)
             case "tell_no_room":
                 self._tell_no_room(launch, decision.problem)
 
@@ -117,8 +119,10 @@ class Offers:
 
     async def _decide(self, launch: Launch, excluded: tuple[str, ...] = ()) -> Decision:
         receipt, pool = launch.receipt, self._pool_of(launch)
-        if not pool or not launch.account:
+        if not launch.account:
             return Decision()
+        if not pool:
+            return self._fallbacks.decide(launch.account, None, cwd=receipt.cwd)
         if session := launch.observation.session or receipt.session:
             excluded += tuple(await self._sessions.rejections(session))
         return self._fallbacks.decide(
@@ -158,6 +162,12 @@ class Offers:
         self._events.emit("offer", receipt, reason, target.name, once)
         message = f"{reason}, and there is room on {target.name}. {how_to_accept(launch, target)}"
         self._notifier.notify(receipt, message)
+
+    def _tell_choices(self, launch: Launch, problem: Problem) -> None:
+        """Outside a pool no account is suggested, because only the user knows which may be used."""
+        if launch.receipt.wrapped and not launch.receipt.only:
+            how = f"To go on under another account, type: {launch.provider.switch_command} NAME"
+            self._notifier.notify(launch.receipt, f"{describe(launch, problem)}. {how}")
 
     def _tell_no_room(self, launch: Launch, problem: Problem) -> None:
         assert launch.account

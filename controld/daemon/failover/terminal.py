@@ -98,6 +98,7 @@ class TerminalDriver:
         if switch.step == "checked" and self._inspector.is_at_rest(launch):
             objection = await self._last_objection(launch, switch)
             await self._launches.observe(launch)  # No await may follow this before the signal.
+            objection = objection or launch.observation.unknown
         if self._switcher.switch_of(launch) != switch or not self._launches.is_current(launch):
             return
         seen = Running(
@@ -140,6 +141,7 @@ class TerminalDriver:
     async def _check(self, launch: Launch, switch: Switch, asker: int) -> Reported:
         assert launch.account
         target = self._handover.target_of(switch)
+        self._inspector.check_known(launch)
         # The commands of a turn may well end with it. They are looked at again when it is over.
         working = launch.progress.in_turn or launch.activity == "busy"
         background = not working and await self._inspector.has_background_work(launch, asker)
@@ -195,6 +197,8 @@ class TerminalDriver:
             session=switch.session,
             switch=switch,
             chosen=receipt.chosen or not switch.automatic,
+            # A session that the user took into another pool does not go on from there by itself.
+            movable=receipt.movable and self._handover.stays_in_pool(switch),
             left=left,
         )
         say = [f"switching to {target.name}: {switch.reason}"] if arrives else []

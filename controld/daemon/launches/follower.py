@@ -111,7 +111,7 @@ class Follower:
         spent, until = limits.spent(self._book.usage(account), time.time())
         if spent:
             reason = wording.spent(until, zones.time_format(receipt.zone))
-            once = f"limit:{receipt.id}:{receipt.key}:{until}"
+            once = f"limit:{receipt.id}:{receipt.key}:{int(until or 0)}"
             self._events.emit("limit", receipt, reason, once=once)
         elif after.readings:  # The CLI spoke of a limit, but gave no figures that prove it.
             self._prober.probe_soon(account)

@@ -244,7 +244,9 @@ class Placer:
         args = await self._with_session_named(placement, receipt)
         if receipt.wrapped:
             arguments = placement.provider.arguments
-            args, session = arguments.wrapped(args, arguments.parse(args, request.tty))
+            args, session = arguments.wrapped(
+                args, arguments.parse(args, request.tty), receipt.pool is not None
+            )
             now = time.time()
             receipt = replace(receipt, session=session or receipt.session, at=now, began=now)
         return self._planner.start(request, receipt, args, say)

@@ -145,6 +145,7 @@ class Planner:
                 session_cwd=existing[0] if existing else own_cwd,
                 prompt=CONTINUE if carry_on else None,
                 moved=moved,
+                pooled=receipt.pool is not None,
             )
             return provider.arguments.successor(request.args, resumption)
 

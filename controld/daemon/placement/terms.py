@@ -8,6 +8,8 @@ from msgspec import Struct
 from controld.accounts.registry import Registry
 from controld.daemon.placement.choosing import Selected
 from controld.model import Invocation, Mode, Pool, Receipt
+from controld.providers import PROVIDERS
+from controld.rules.selection import Choice
 from controld.spelling import fold
 from controld.text import duration
 from shim import Refusal
@@ -40,6 +42,15 @@ def may_be_guarded(registry: Registry, env: Mapping[str, str], call: Invocation)
     return bool(requested_wait(env) or requested_mode(env) or registry.pools)
 
 
+def may_switch(registry: Registry, call: Invocation, choice: Choice, pool: Pool | None) -> bool:
+    """Whether a terminal session could ever go to another account."""
+    if not call.restartable or not choice.account or choice.only:
+        return False
+    provider = choice.account.provider
+    unpooled_too = registry.config.switchable and PROVIDERS[provider].wraps_unpooled
+    return pool is not None or (unpooled_too and registry.has_several(provider))
+
+
 def terms_of(
     registry: Registry, env: Mapping[str, str], call: Invocation, selected: Selected
 ) -> Terms:
@@ -50,19 +61,20 @@ def terms_of(
     if pool and len(pool.members[choice.account.provider]) < 2:
         pool = None
     mode = own_mode or (pool.mode if pool else "manual")
-    movable = pool is not None and not choice.chosen and not choice.only
-    fails_over = mode == "auto" and (movable or own_mode is not None)
+    movable = not choice.chosen and not choice.only
+    in_reach = pool is not None and movable
+    fails_over = mode == "auto" and (in_reach or own_mode is not None)
     guarded = call.kind == "headless" and call.restartable and (wait > 0 or fails_over)
-    wrapped = guarded or (call.kind == "terminal" and call.restartable and pool is not None)
+    wrapped = guarded or (call.kind == "terminal" and may_switch(registry, call, choice, pool))
     # On an account without the session, a resume would fail or silently start another.
     can_take_session = mode == "auto" and wrapped and selected.session is not None
-    falls_back = movable and mode != "manual" and (not call.resumes or can_take_session)
+    falls_back = in_reach and mode != "manual" and (not call.resumes or can_take_session)
     return Terms(pool, movable, falls_back, guarded, wrapped)
 
 
 def pool_in_force(registry: Registry, receipt: Receipt) -> tuple[Pool | None, Mode]:
-    """The pool that a launch began in, while its account is still a member, and its mode."""
+    """The pool that the launch's account is in now, also if it was made after the launch."""
     pool = registry.pools.get(receipt.key or "")
-    if not pool or pool.name != receipt.pool:
+    if not pool or len(pool.members.get(receipt.provider, ())) < 2:
         return None, "manual"
     return pool, receipt.mode or pool.mode

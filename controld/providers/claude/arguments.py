@@ -125,7 +125,7 @@ def consenting(args: Sequence[str]) -> list[str]:
     return [CONSENT, *args] if "--print" in given and CONSENT not in given else list(args)
 
 
-def wrapped(args: Sequence[str], call: Invocation) -> tuple[list[str], str | None]:
+def wrapped(args: Sequence[str], call: Invocation, pooled: bool) -> tuple[list[str], str | None]:
     """A headless run may be over before its session was seen, so it is told which id to take."""
     if call.new_session or call.kind != "headless" or (call.resumes and not call.fork):
         return list(args), call.new_session or (None if call.fork else call.session)

@@ -35,6 +35,7 @@ CODEX = Provider(
         "\x1b[>4;0m\x1b[?2004l\x1b[?1004l\x1b[?2026l\x1b[0m\x1b[?25h"
     ),
     drops_prompt=True,
+    wraps_unpooled=False,
     login_revokes=True,
     editor_setting=None,
     arguments=arguments,

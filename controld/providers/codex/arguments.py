@@ -151,7 +151,7 @@ def consenting(args: Sequence[str]) -> list[str]:
     return list(args)
 
 
-def wrapped(args: Sequence[str], call: Invocation) -> tuple[list[str], str | None]:
+def wrapped(args: Sequence[str], call: Invocation, pooled: bool) -> tuple[list[str], str | None]:
     """Codex's shared server would go on with a turn after its terminal UI was stopped."""
     alone = call.kind == "headless" or "--no-daemon" in read(args).given
     return [*([] if alone else ["--no-daemon"]), *args], None if call.fork else call.session

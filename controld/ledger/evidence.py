@@ -98,10 +98,11 @@ class HistoryImport:
             )
 
     def arrivals(self) -> None:
-        # Release 0.2.0 kept only each session's last owner.
-        for table in "tenures", "owners":
-            for session, key, at in self.new_rows(table, "session, account, at"):
-                self.add(session, at, True, account_number(self.db, key))
+        rows = self.new_rows("tenures", "session, account, at")
+        if database.mark(self.db, "owners row") is None:  # Release 0.2.0 kept only the last owner.
+            rows += self.new_rows("owners", "session, account, at")
+        for session, key, at in rows:
+            self.add(session, at, True, account_number(self.db, key))
 
     def departures(self) -> None:
         """`moves` has only the last move from each account, so one that a session came back to

@@ -16,7 +16,8 @@ from controld.accounts.registry import Registry
 from controld.ledger import FIELDS, payers
 from controld.ledger.totals import QUARTER, Adder, Row
 from controld.protocol import Reply
-from controld.text import fold, rfc3339
+from controld.spelling import fold
+from controld.text import rfc3339
 from shim import Refusal
 
 PAYERS = {payers.UNKNOWN: "unknown", payers.NO_SUBSCRIPTION: "no_subscription"}
@@ -204,8 +205,9 @@ def limits_met(
 def answer(db: sqlite3.Connection, registry: Registry, query: Query) -> Reply:
     if not query.by or not set(query.by) <= set(FIELDS):
         raise Refusal(f"a report is by {', '.join(FIELDS)}, and by nothing else.")
-    since = min(max(query.since or 0, 0), LAST_MOMENT)
-    until = LAST_MOMENT if query.until is None else min(max(query.until, 0), LAST_MOMENT)
+    # In this order of arguments, NaN becomes 0 too.
+    since = min(max(0, query.since or 0), LAST_MOMENT)
+    until = LAST_MOMENT if query.until is None else min(max(0, query.until), LAST_MOMENT)
     names = Names(db, registry)
     wanted = names.resolve(query.account) if query.account else None
     rows = select(db, registry.home, since, until)

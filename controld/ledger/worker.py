@@ -17,7 +17,9 @@ from controld.protocol import Reply
 from controld.text import obstacle
 from controld.views import tokens
 from controld.views.screen import Screen
-from shim import Refusal
+from shim import Refusal, spawn
+
+WIDEST = 400
 
 
 class Question(report.Query):
@@ -33,7 +35,7 @@ def answer(registry: Registry, question: Question) -> Reply:
             db.execute("BEGIN")  # Every figure then comes from one state of the ledger.
             reply = report.answer(db, registry, question) | {"unreadable": unreadable}
     if question.columns:
-        return {"text": tokens.draw(Screen(question.columns, question.colour), reply)}
+        return {"text": tokens.draw(Screen(min(question.columns, WIDEST), question.colour), reply)}
     return reply
 
 
@@ -55,22 +57,34 @@ def serve(registry: Registry) -> None:
             reply = protocol.refused(refusal)
         except OSError as error:
             reply = protocol.refused(Refusal(obstacle(error)))
-        print(protocol.dumps(reply), flush=True)
+        sys.stdout.buffer.write(protocol.encode(reply))
+        sys.stdout.flush()
         if prices.LIBRARY in sys.modules:  # Starting again gives back the memory that it took.
             os.execv(sys.executable, sys.orig_argv)
 
 
-def main(places: str, *options: str) -> None:
-    registry = Registry(json.loads(places))
-    if "--update" not in options:
-        serve(registry)
-        return
+def update_once(registry: Registry) -> None:
     os.nice(10)
     try:
         with database.opened(registry.places["state"]) as db:
             update.update(db, registry.refresh())
     except (Refusal, OSError) as error:
         logging.warning("the ledger was not updated: %s", error)
+
+
+def main(places: str, *options: str) -> None:
+    registry = Registry(json.loads(places))
+    log = logging.FileHandler(f"{registry.places['state']}/{spawn.LOG}", delay=True)
+    logging.basicConfig(format="%(asctime)s %(message)s", handlers=[log])
+    try:
+        if "--update" in options:
+            update_once(registry)
+        else:
+            serve(registry)
+    except BrokenPipeError:  # The daemon has gone.
+        os._exit(0)
+    except Exception:
+        logging.exception("the ledger's worker failed")
 
 
 if __name__ == "__main__":

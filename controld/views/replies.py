@@ -4,7 +4,7 @@ from datetime import tzinfo
 
 from controld import protocol
 from controld.protocol import Reply
-from controld.views import tables, usage
+from controld.views import overview, tables, usage
 from controld.views.screen import Screen
 
 
@@ -18,6 +18,8 @@ def draw(request: protocol.ReportRequest, reply: Reply, zone: tzinfo | None = No
             return tables.events(screen, reply["events"])
         case protocol.SessionsRequest():
             return tables.sessions(screen, reply["sessions"], reply["total"], request.all)
+        case protocol.OverviewRequest():
+            return overview.draw(screen, reply["accounts"], reply["launches"])
         case protocol.UsageRequest():
             shown = reply["accounts"] if request.account else usage.in_use(reply["accounts"])
             return "\n".join(usage.cards(screen, shown))

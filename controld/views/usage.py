@@ -8,7 +8,8 @@ import wcwidth
 from controld import colours
 from controld.protocol import Reply
 from controld.rules import wording
-from controld.text import clock, quote, span
+from controld.spelling import quote
+from controld.text import clock, span
 from controld.views.screen import Screen
 from shim import printable
 

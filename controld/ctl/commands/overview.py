@@ -1,8 +1,8 @@
-"""Bare `ctl`: accounts, limits and running launches."""
+"""Bare `ctl`: one row for each account, with its running launches below it."""
 
 import os
 
-from controld.ctl import connection, output
+from controld.ctl import connection
 from controld.store import places as store
 
 TYPE_CHECKING = False
@@ -11,9 +11,6 @@ if TYPE_CHECKING:
 
 
 def run(args: "Namespace") -> None:
-    if args.json:
-        output.data(connection.ask("usage") | connection.ask("ps"))
-        return
-    print(connection.drawn("usage"), connection.drawn("ps"), sep="\n")
-    if not os.path.isdir(store.shims(connection.places())):
+    connection.report(args, "overview")
+    if not args.json and not os.path.isdir(store.shims(connection.places())):
         print("The shims are not installed. Begin with: ctl enable")

@@ -124,14 +124,12 @@ def progress_bar() -> "Iterator[None]":
 
 def from_daemon(question: "Message") -> "Message | None":
     """None where no daemon of this release is running."""
-    request = client.request("report", client.caller() | question)
+    request = client.request("tokens", client.caller() | question)
     try:
         reply = next(shim.ask.replies(connection.places(), request, start=False))
     except (OSError, ValueError):
         return None
     if reply.pop("release", None) != VERSION or reply.get("retired"):
-        return None
-    if reply.get("error", "").startswith('bad request: "op"'):
         return None
     return client.checked(reply)
 
@@ -152,7 +150,7 @@ def start_daemon(question: "Message") -> None:
 
     with contextlib.suppress(OSError):
         socket = spawn.start_and_connect(connection.places())
-        socket.sendall(client.request("report", question | {"pulse": False}))
+        socket.sendall(client.request("tokens", question | {"pulse": False}))
         socket.close()
 
 

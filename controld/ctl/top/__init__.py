@@ -1,0 +1,1 @@
+"""`ctl top`, on Textual. The text in its panes is drawn by `controld.views`."""

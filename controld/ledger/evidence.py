@@ -137,12 +137,16 @@ class HistoryImport:
                 self.move_event(f"{provider}:{reason.split()[1]}", event["at"], account, target)
 
     def move_event(self, session: str, at: float, source: int, target: int) -> None:
-        """Fills in a move that release 0.2.0 recorded nowhere else."""
+        """Fills in a move that a later one has replaced in `moves`."""
         provider, _, name = session.partition(":")
-        near = [p for p in load_passages(self.db, provider, name) if abs(p.at - at) < SAME_MOVE]
-        if not any(passage.arrives and passage.account == target for passage in near):
-            self.add(session, at, False, source)
-            self.add(session, at, True, target)
+        arrivals = [
+            passage.at
+            for passage in load_passages(self.db, provider, name)
+            if passage.arrives and passage.account == target and 0 <= at - passage.at < SAME_MOVE
+        ]
+        at = max(arrivals, default=at)  # The event is written a moment after the move.
+        self.add(session, at, False, source)
+        self.add(session, at, True, target)
 
 
 def note_history(db: sqlite3.Connection, state: str, accounts: dict[int, Account]) -> None:

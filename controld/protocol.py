@@ -79,6 +79,21 @@ class UsageRequest(ReportRequest):
     samples: bool = False
 
 
+class OverviewRequest(UsageRequest):
+    """The replies to `usage` and `ps` in one."""
+
+
+class TokensRequest(Request):
+    """`ctl report`. The ledger's worker answers it, and draws it if there are `columns`."""
+
+    by: tuple[str, ...] = ("account", "project")
+    since: float | None = None  # Seconds since the epoch.
+    until: float | None = None
+    account: str | None = None
+    columns: int = 0
+    colour: bool = False
+
+
 class StatuslineRequest(Request):
     format: str = "plain"
     launch: str | None = None  # Asks for this launch's line, which is empty if it is unknown.
@@ -151,6 +166,8 @@ AnyRequest = (
     | ListRequest
     | PsRequest
     | UsageRequest
+    | OverviewRequest
+    | TokensRequest
     | StatuslineRequest
     | HistoryRequest
     | EventsRequest

@@ -4,7 +4,7 @@ import functools
 
 from controld import protocol
 from controld.accounts.registry import Registry
-from controld.daemon.api import router
+from controld.daemon.api import overview, router
 from controld.daemon.api.accounts import AccountReports
 from controld.daemon.api.history import HistoryReports
 from controld.daemon.api.hooks import Hooks
@@ -34,6 +34,7 @@ from controld.daemon.sessions.index import SessionIndex
 from controld.daemon.sessions.mover import Mover
 from controld.daemon.shared_setup import SetupWatcher
 from controld.daemon.usage.book import UsageBook
+from controld.daemon.usage.ledger import LedgerKeeper
 from controld.daemon.usage.prober import Prober
 from controld.store.history import History
 from controld.store.ownership import Ownership
@@ -96,6 +97,9 @@ class App:
         switches = SwitchRequests(registry, launches, switcher, terminal, offers, inspector, book)
         hooks = Hooks(runtime, registry, launches, switches, status_lines, book, prober)
         stored = SessionRequests(runtime, registry, launches, fallbacks, sessions, mover, events)
+        running = LaunchReports(runtime, registry, launches, switcher, offers)
+        usage = UsageReports(runtime, registry, launches, book, prober)
+        ledger = LedgerKeeper(runtime, events)
         routes: router.Routes = {
             protocol.LaunchRequest: placer.answer,
             protocol.NextRequest: exits.answer,
@@ -104,8 +108,10 @@ class App:
             protocol.WhichRequest: accounts.which,
             protocol.ResolveRequest: accounts.resolve,
             protocol.ListRequest: accounts.listing,
-            protocol.PsRequest: LaunchReports(runtime, registry, launches, switcher, offers).answer,
-            protocol.UsageRequest: UsageReports(runtime, registry, launches, book, prober).answer,
+            protocol.PsRequest: running.answer,
+            protocol.UsageRequest: usage.answer,
+            protocol.OverviewRequest: functools.partial(overview.answer, usage, running),
+            protocol.TokensRequest: ledger.answer,
             protocol.HistoryRequest: HistoryReports(history, launches).answer,
             protocol.StatusRequest: functools.partial(router.status, runtime),
             protocol.SessionsRequest: stored.listing,
@@ -125,4 +131,5 @@ class App:
             self.poller.follow_launches,
             self.poller.do_slow_duties,
             SetupWatcher(registry).run,
+            ledger.keep_current,
         ]

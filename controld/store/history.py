@@ -28,7 +28,7 @@ TABLES = [
     """TABLE IF NOT EXISTS moves (session TEXT, source TEXT, at REAL NOT NULL,
         PRIMARY KEY (session, source))""",
     """TABLE IF NOT EXISTS tenures (session TEXT, account TEXT, at REAL,
-        PRIMARY KEY (session, at, account)) WITHOUT ROWID""",
+        UNIQUE (session, at, account))""",  # The ledger finds new rows by their rowid.
     """TABLE IF NOT EXISTS rejections (session TEXT, account TEXT, reason TEXT NOT NULL,
         PRIMARY KEY (session, account)) WITHOUT ROWID""",
 ]

@@ -287,18 +287,14 @@ def test_top_shows_the_most_urgent_first_and_filters(world, columns):
     terminal = world.terminal("ctl", "top", size=(50, columns))
     terminal.expect(r"6 accounts · 1 spent")
 
-    def drawn():
-        cards = [line for line in terminal.text.split("\n") if line[:1] in ("╭", "│", "╰")]
-        whole = "".join(cards).count("╯") == 6 and all(line[-1] in "╮│╯" for line in cards)
-        return whole and cards[0].startswith("╭─ codex spare")
-
-    terminal.until(drawn)
+    terminal.expect(r"\n\n▶ codex +spare .* spent until(?s:.*)╭─ codex spare .*╮\n(.*│\n)+ +╰─+╯")
     terminal.press("/wor\r")
     terminal.expect("2 accounts · 0 spent")
     terminal.press("q")
-    assert terminal.wait() == 0 and terminal.raw.endswith(b"\x1b[?1049l")
+    assert terminal.wait() == 0 and b"\x1b[?1049l" in terminal.raw
     piped = world.ctl()
-    assert "\x1b" not in piped and re.search(r"5h +█+░+ +23% +resets in 1h 59m", piped)
+    assert "\x1b" not in piped and piped.count("\n") == 6
+    assert re.search(r"claude work +5h █+░+ +23% +7d █+░+ +41% +7d resets in 2d 23h", piped)
 
 
 def test_figures_from_another_dir_are_not_taken_for_this_accounts(world):

@@ -226,7 +226,7 @@ async def test_socket_messages(fake, caplog):
         "columns": 80,
         "kinds": ["launch"],
     }
-    probing = protocol.ListRequest, protocol.UsageRequest
+    probing = protocol.ListRequest, protocol.UsageRequest, protocol.OverviewRequest
     rng, outcomes = random.Random(7), collections.Counter()
     async with trio.open_nursery() as nursery:
         router = App(Runtime(places, nursery, resident=False)).router

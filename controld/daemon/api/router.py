@@ -19,7 +19,7 @@ from controld.store.history import History
 from controld.text import obstacle, rfc3339, tilde
 from shim import FAILED, Refusal, spawn
 
-Routes = Mapping[type[Request], Callable[[Any], Awaitable[Answer]]]
+Routes = Mapping[type[Request], Callable[[Any], Awaitable[Answer | IO[bytes]]]]
 NEED_EVENT_LOOP = (protocol.MoveRequest, protocol.SwitchRequest)
 # These are answered from the last good config while config.toml is broken.
 WORK_WITH_BROKEN_CONFIG = (protocol.StatusRequest, protocol.PsRequest, protocol.HistoryRequest)
@@ -53,6 +53,8 @@ class Router:
         try:
             self._prepare(request)
             answer = await self.routes[type(request)](request)
+            if not isinstance(answer, dict | replies.Rows):  # It is the line already.
+                return answer
             return await replies.encoded(self._runtime, request, answer)
         except Refusal as error:
             refusal = error

@@ -268,6 +268,10 @@ class Progress(Struct):
     reason: str = ""
     retrying: bool = False  # The CLI calls itself busy, but only waits for a limit to reset.
     model: str | None = None
+    model_chosen: str | None = None  # By the user, since the last answer.
+    model_at: float = 0  # When the model last answered or was chosen.
+    effort: str | None = None
+    effort_at: float = 0
     permissions: str | None = None
     cwd: str | None = None
     readings: list[Reading] = []
@@ -282,6 +286,8 @@ class Observation(Struct, frozen=True):
     activity: Activity | None = None  # None leaves it to the transcript.
     menu_open: bool = False  # What it waits at is a menu, and no permission request.
     background: bool = False
+    saved: bool = False  # Its transcript has been seen to exist.
+    worker: str | None = None  # The session of the background process that does its work.
     unknown: str | None = None  # Why the session or its state cannot be told, as a sentence.
 
 

@@ -77,6 +77,6 @@ def install(places: Places, provider: Provider) -> None:
     if provider.hooks:
         hook = hook_of(places, provider)
         write(places, hook, "hook", provider.name)
-        for name, text in provider.hooks.plugin(shlex.quote(hook)).items():
+        for name, text in provider.hooks.plugin(hook).items():
             files.write(f"{store.plugin(places, provider.name)}/{name}", text.encode())
     write(places, shim_of(places, provider), "launch", provider.name)

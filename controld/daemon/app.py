@@ -95,7 +95,18 @@ class App:
         accounts = AccountReports(runtime, registry, placer, planner, prober)
         status_lines = StatusLines(registry, launches, chooser, fallbacks, book)
         switches = SwitchRequests(registry, launches, switcher, terminal, offers, inspector, book)
-        hooks = Hooks(runtime, registry, launches, switches, status_lines, book, prober)
+        hooks = Hooks(
+            runtime,
+            registry,
+            launches,
+            switches,
+            status_lines,
+            switcher,
+            receipts,
+            sessions,
+            book,
+            prober,
+        )
         stored = SessionRequests(runtime, registry, launches, fallbacks, sessions, mover, events)
         running = LaunchReports(runtime, registry, launches, switcher, offers)
         usage = UsageReports(runtime, registry, launches, book, prober)

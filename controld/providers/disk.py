@@ -1,6 +1,7 @@
 """Reading the CLIs' files and folders, without ever opening a credential."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
@@ -24,12 +25,10 @@ def names_in(directory: str) -> list[str]:
         return []
 
 
-def opening(path: str, most: int = 1 << 20) -> Iterator[bytes]:
-    """The lines at the start of a file, up to `most` bytes."""
+def opening(path: str, most_lines: int = 500) -> Iterator[bytes]:
+    """The first lines of a file, each of them whole: one with pasted images has many megabytes."""
     with open(path, "rb", 4096) as file:
-        while most > 0 and (line := file.readline(most)):
-            most -= len(line)
-            yield line
+        yield from itertools.islice(file, most_lines)
 
 
 def leads_to_credential(path: str) -> bool:

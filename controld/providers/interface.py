@@ -137,7 +137,7 @@ class Sessions(Protocol):
     def activity_paths(self, account: Account) -> list[str]:
         """Folders that change when its CLI starts or ends. The first is empty while none runs."""
 
-    def watched_paths(self, account: Account, pid: int) -> list[str]:
+    def watched_paths(self, account: Account, pid: int, known: Observation) -> list[str]:
         """Paths that change whenever the result of `observe` would."""
 
     def observe(
@@ -145,6 +145,9 @@ class Sessions(Protocol):
     ) -> Observation: ...
 
     def is_running(self, account: Account, session: str) -> bool: ...
+
+    def stop_worker(self, account: Account, session: str) -> list[str] | None:
+        """The CLI's arguments that end a background process which holds the session, if any."""
 
     def is_idle_in_server(self, account: Account, session: str) -> bool:
         """Whether it counts as running only because a shared server has not closed it yet."""
@@ -172,16 +175,19 @@ class Transcript(Protocol):
 
 
 class HookEvent(Struct, frozen=True):
-    kind: Literal["start", "switch", "status"]
+    # "ready": it can be given a draft. "resume": the user is about to open the session in `words`.
+    kind: Literal["start", "switch", "status", "ready", "draft", "resume", "rewound"]
     words: str = ""
+    session: str | None = None  # The one that the CLI holds.
+    in_process: bool = False  # It comes from code that runs inside the CLI.
     windows: tuple[Window, ...] = ()
 
 
 class Hooks(Protocol):
     """For a CLI that can show turnout's words itself."""
 
-    def plugin(self, command: str) -> dict[str, str]:
-        """File names and their text."""
+    def plugin(self, hook: str) -> dict[str, str]:
+        """File names and their text. `hook` is the path of the program that takes the events."""
 
     def environment(self, env: Env, plugin_dir: str, wanted: bool) -> dict[str, str | None]: ...
 

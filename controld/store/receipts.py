@@ -58,6 +58,17 @@ class Receipts:
         data = protocol.dumps(switch).encode()
         files.write(self.switch_path(launch, attempt), data, durable=False)
 
+    def keep_draft(self, launch: str, text: str) -> None:
+        """What the user had typed but not sent. It waits here for the CLI's successor."""
+        files.write(f"{self.dir}/{launch}.draft", text.encode(errors="replace"), durable=False)
+
+    def take_draft(self, launch: str) -> str:
+        path = f"{self.dir}/{launch}.draft"
+        draft = files.read(path)
+        if draft is not None:
+            files.remove(path)
+        return (draft or b"").decode(errors="replace")
+
     def discard(self, launch: str, attempt: int) -> None:
         for suffix in "", ".new", ".switch":
             files.remove(self.path(launch, attempt) + suffix)

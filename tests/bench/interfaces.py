@@ -6,11 +6,12 @@ import os
 import pty
 import signal
 import statistics
+import subprocess
 import time
 
 import psutil
 
-from .homes import SIZES, furnish
+from .homes import SIZES, furnish, write_session
 from .timing import FLOOR, amount, call, command, fresh_world, in_turns, medians, ratio
 
 REPORTS = {
@@ -20,7 +21,7 @@ REPORTS = {
     "usage": 6,
     "": None,
     "sessions": None,
-    "sessions --all": None,
+    "sessions --all": 20,
 }
 REPORTS |= dict.fromkeys(
     ["history", "statusline", "daemon status", "bind", "pool", "bind work", "sync --dry-run"]
@@ -86,7 +87,34 @@ def resumes(world):
         15,
     )
     for name in calls:
-        ratio(f"{name} adds", took[name] - took["direct"], took["floor"])
+        ratio(f"{name} adds", took[name] - took["direct"], took["floor"], 1.6)
+
+
+def beside_other_requests(world):
+    """A launch while the heaviest requests run one after the other, to its quiet median."""
+    launch = command(world, "claude", "-p")
+    quiet = medians({"": launch}, 100)[""]
+    large = write_session(world, "work", world.project, 0)
+    with large.open("a") as file:
+        file.write((json.dumps({"type": "attachment", "text": "x" * 970}) + "\n") * 50_000)
+    move = f"ctl move {large.stem}"
+    copy = world.dir("claude", "spare") / large.relative_to(world.dir("claude", "work"))
+    loads = {
+        "ctl history --json": "ctl history --since 7d --json",
+        "ctl sessions --all": "ctl sessions --all",
+        "ctl sessions --all --json": "ctl sessions --all --json",
+        "ctl ps and ctl usage": "ctl ps; ctl usage",
+        "moves of 50 MB": f"{move} spare; rm {large}; {move} work; rm {copy}",
+        "resumes of 50 MB": f"claude -p --resume {large.stem}",
+    }
+    for name, line in loads.items():
+        (stop := world.root / "stop").unlink(missing_ok=True)
+        loop = f"set -e; until [ -e {stop} ]; do {line}; done"
+        busy = world.start("sh", "-c", loop, stdout=subprocess.DEVNULL)
+        times = in_turns({"": launch}, 400)[""]
+        stop.touch()
+        assert busy.wait() == 0, busy.stderr.read()
+        ratio(f"launch beside {name}, 99th percentile", times[len(times) * 99 // 100], quiet, 3)
 
 
 def reports(world):
@@ -114,7 +142,10 @@ def reports(world):
     for name, value in medians(sockets, 30).items():
         amount(f"socket: {name}", value, "ms")
     amount(
-        "the daemon's resident memory after those", world.daemons()[0].memory_info().rss / 1e6, "MB"
+        "the daemon's resident memory after those",
+        world.daemons()[0].memory_info().rss / 1e6,
+        "MB",
+        60,
     )
 
 
@@ -165,6 +196,7 @@ def run(name):
         resources(world, size.launches)
         resumes(world)
         reports(world)
+        beside_other_requests(world)
         cold(world)
         if name == "usual":
             for pipe in held:

@@ -1,4 +1,4 @@
-"""What a CLI's hooks ask for: a greeting, its status line, or a switch."""
+"""What a CLI's hooks and its mod ask for: a greeting, the status line, a switch, or a draft."""
 
 import os
 import time
@@ -8,16 +8,21 @@ from controld.accounts import logins
 from controld.accounts.registry import Registry
 from controld.daemon.api.statusline import StatusLines
 from controld.daemon.api.switches import SwitchRequests, enclosing_launch
+from controld.daemon.failover.switcher import Switcher
 from controld.daemon.launches.launch import Launch
 from controld.daemon.launches.processes import LAUNCH_VARIABLE
 from controld.daemon.launches.table import LaunchTable
 from controld.daemon.runtime import Runtime
+from controld.daemon.sessions.index import SessionIndex
 from controld.daemon.usage.book import UsageBook
 from controld.daemon.usage.prober import Prober
 from controld.model import Account, Invocation, Reading, Window
 from controld.protocol import HookRequest, Reply, SwitchRequest
-from controld.providers import PROVIDERS, provider_named
-from controld.providers.interface import Provider
+from controld.providers import PROVIDERS, flags, provider_named
+from controld.providers.interface import HookEvent, Provider
+from controld.rules import switching
+from controld.spelling import quote
+from controld.store.receipts import Receipts
 from shim import Refusal
 
 OPTIONS = ("--force", "--cancel", "--when-idle")
@@ -47,11 +52,15 @@ class Hooks:
         launches: LaunchTable,
         switches: SwitchRequests,
         status_lines: StatusLines,
+        switcher: Switcher,
+        receipts: Receipts,
+        sessions: SessionIndex,
         book: UsageBook,
         prober: Prober,
     ) -> None:
         self._runtime, self._registry, self._launches = runtime, registry, launches
         self._switches, self._status_lines = switches, status_lines
+        self._switcher, self._receipts, self._sessions = switcher, receipts, sessions
         self._book, self._prober = book, prober
 
     async def answer(self, request: HookRequest) -> Reply:
@@ -64,10 +73,21 @@ class Hooks:
         event, text = provider.hooks.parse(request.payload), ""
         account, launch = self._running_account(provider, request)
         self._prober.note_use(provider.name)
+        if event.session:  # A mod's own environment does not name the session.
+            request.env[provider.session_variable] = event.session
         if event.kind == "switch":
             text = f"turnout: {await self._switch(request, event.words)}"
+        elif event.kind in ("draft", "ready"):
+            text = self._carry_draft(launch, event) if launch else ""
+        elif event.kind == "rewound":
+            # Claude saves a rewind only when a line follows it.
+            text = "this rewind is saved, so a switch keeps it" if launch else ""
+        elif event.kind == "resume":
+            text = await self._stale_copy_warning(account, event.words, request.cwd) or ""
         elif account and event.kind == "start":
             text = f"turnout: {self._greeting(account, launch)}"
+            if warning := await self._stale_copy_warning(account, event.words, request.cwd):
+                text += f"\n{warning}"
             if spent := self._status_lines.spent(request, account, launch):
                 text += f"\n{account.name} is {spent}"
             if launch and launch.receipt.lacks:
@@ -105,6 +125,27 @@ class Hooks:
         if windows:
             at = launch.receipt.at if age_unknown else time.time()
             self._book.record(account, [Reading(at, windows)])
+
+    def _carry_draft(self, launch: Launch, event: HookEvent) -> str:
+        """Keeps the draft of a CLI that a switch is stopping, and gives it to the successor."""
+        if event.kind == "ready":
+            return self._receipts.take_draft(launch.receipt.id) if launch.receipt.attempt else ""
+        self._switcher.reload(launch)
+        if switching.is_under_way(self._switcher.switch_of(launch)):
+            self._receipts.keep_draft(launch.receipt.id, event.words)
+        return ""
+
+    async def _stale_copy_warning(
+        self, account: Account | None, text: str, cwd: str | None
+    ) -> str | None:
+        session = flags.session_id(text)
+        holder = account and session and await self._sessions.went_on_at(account, session, cwd)
+        if not account or not holder:
+            return None
+        return (
+            f"This is an old copy: the session went on under {holder.name}. Go on with it there "
+            f"(ctl resume {session}), or bring it here (ctl move {session} {quote(account.name)})."
+        )
 
     def _greeting(self, account: Account, launch: Launch | None) -> str:
         email = logins.identity(self._registry, account).email

@@ -30,20 +30,23 @@ Result = tuple[State, str]  # And what to tell the user.
 def enclosing_launch(launches: list[Launch], request: Request) -> Launch | None:
     """The launch that the caller runs inside.
 
-    TURNOUT_LAUNCH cannot tell: a server that several terminals share has that of the first.
+    TURNOUT_LAUNCH cannot tell: a process that several terminals share has that of the first.
     """
     if processes.LAUNCH_VARIABLE not in request.env:
         return None
     by_pid = {launch.receipt.pid: launch for launch in launches}
     ancestors = processes.with_ancestors(request.pid)
     above = next((by_pid[pid] for pid in ancestors if pid in by_pid), None)
-    if above and above.receipt.wrapped:  # It has no shared server.
-        return above
-    for launch in launches:
-        session = launch.observation.session
-        if session and session == request.env.get(launch.provider.session_variable):
-            return launch
-    return above
+
+    def holds_callers_session(launch: Launch) -> bool:
+        session, seen = request.env.get(launch.provider.session_variable), launch.observation
+        return session is not None and session in (seen.session, seen.worker)
+
+    holders = list(filter(holds_callers_session, launches))
+    if above:
+        # A CLI that was started from inside the other one inherits its variable.
+        holders = [each for each in holders if each.provider is above.provider]
+    return holders[0] if len(holders) == 1 else above
 
 
 def launches_meant(

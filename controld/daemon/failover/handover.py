@@ -58,6 +58,7 @@ class Handover:
         match action:
             case "copy":
                 if session:
+                    await self._mover.stop_worker(launch.account, session)
                     await self._mover.move(launch.account, self.target_of(switch), session)
                 return Reported(time.time(), "copied")
             case "explain":

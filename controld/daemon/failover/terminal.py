@@ -142,6 +142,8 @@ class TerminalDriver:
         assert launch.account
         target = self._handover.target_of(switch)
         self._inspector.check_known(launch)
+        if not switch.force:
+            self._check_open_only_here(launch)
         # The commands of a turn may well end with it. They are looked at again when it is over.
         working = launch.progress.in_turn or launch.activity == "busy"
         background = not working and await self._inspector.has_background_work(launch, asker)
@@ -149,6 +151,18 @@ class TerminalDriver:
         if session := await self._inspector.session_to_take(launch):
             await self._mover.check(launch.account, target, session)
         return Reported(time.time(), "passed")
+
+    def _check_open_only_here(self, launch: Launch) -> None:
+        """Two terminals on one session each have a branch, and a resume takes only the newest."""
+        own = launch.receipt.key, launch.observation.session
+        for other in self._launches.all():
+            theirs = other.receipt.key, other.observation.session
+            if other is not launch and launch.observation.session and theirs == own:
+                raise Refusal(
+                    f"launch {other.receipt.id} has this session open too, and only the one that "
+                    "spoke last could go on. Quit one of them and say something in the other, or "
+                    "add --force."
+                )
 
     async def _last_objection(self, launch: Launch, switch: Switch) -> str | None:
         """Much may have changed while the switch waited for the session to be idle."""

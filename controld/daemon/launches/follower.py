@@ -42,11 +42,12 @@ class Follower:
         if not account or not cli or receipt.kind in ("command", "server"):
             return
         kept, before, now = launch.provider.sessions, launch.observation, time.time()
-        stamps = {path: system.stamp(path) for path in kept.watched_paths(account, cli.pid)}
+        stamps = {path: system.stamp(path) for path in kept.watched_paths(account, cli.pid, before)}
         if list(stamps.values()) != watch.observed_at_stamps:
             watch.observed_at_stamps, watch.settling_until = list(stamps.values()), now + SETTLING
             afresh = True
-        still_opening = now < watch.settling_until and not before.transcript
+        has_transcript = before.transcript is not None and before.transcript == launch.cursor.path
+        still_opening = now < watch.settling_until and not has_transcript
         if afresh or (still_opening and any(stamps.values())):
             observation = kept.observe(account, cli.pid, receipt.cwd, receipt.at, before)
             await self._take_observation(launch, account, observation)
@@ -69,9 +70,8 @@ class Follower:
             moved_at = (await self._sessions.moves(account.provider, session)).values()
             since = max(time.time() - SETTLING, launch.receipt.at, *moved_at)
             launch.cursor = Cursor(Progress(since))
-            self._sessions.claim(account, session, time.time())
-        elif session and not earlier:
-            # A new daemon must not take back a session that was moved since this launch began.
+        elif session and not earlier and session == launch.receipt.session:
+            # Any other session becomes this account's only with a turn: opening is not talking.
             self._sessions.claim(account, session, launch.receipt.at)
         launch.observation = new
 
@@ -86,7 +86,18 @@ class Follower:
         if after is not before:
             launch.cursor = after
             self.draw_conclusions(launch, before.progress, after.progress)
+            if after.progress.started > before.progress.started:
+                self._claim(launch, is_first_read=before.path is None)
         return (after.path, after.offset) != (first.path, first.offset)
+
+    def _claim(self, launch: Launch, is_first_read: bool) -> None:
+        """The launch's account has run a turn of its session."""
+        account, session, receipt = launch.account, launch.observation.session, launch.receipt
+        # Turns from before this daemon started may be older than a move of the session.
+        may_be_old = is_first_read and receipt.at < self._runtime.started_at
+        written_at = max(system.modified(launch.cursor.path or ""), receipt.at)
+        if account and session:
+            self._sessions.claim(account, session, receipt.at if may_be_old else written_at)
 
     async def read_news(self, launch: Launch, cursor: Cursor, path: str) -> Cursor:
         unread, transcript = transcripts.unread_bytes(cursor, path), launch.provider.transcript
@@ -123,7 +134,7 @@ class Follower:
         path = seen.transcript if session == seen.session else None
         if not path or not os.path.exists(path):
             path = await self._runtime.in_thread(launch.provider.sessions.find, account, session)
-        if path and session != seen.session:
+        if path and session != seen.session and session == launch.receipt.session:
             self._sessions.claim(account, session, launch.receipt.at)
         if seen.session and session != seen.session:
             launch.cursor = Cursor(Progress(launch.receipt.at))

@@ -57,7 +57,7 @@ class Launch:
             return "waiting"
         if self.progress.retrying and self.observation.activity == "busy":
             return "idle"
-        if self.observation.activity or not self.observation.session:
+        if self.observation.activity or self.observation.unknown or not self.observation.session:
             return self.observation.activity
         return "busy" if self.progress.busy else "idle"
 

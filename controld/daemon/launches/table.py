@@ -215,6 +215,8 @@ class LaunchTable:
         if self._runtime.resident:
             for attempt in range(max(receipt.attempt - 1, 0), receipt.attempt + 1):
                 self._receipts.discard(receipt.id, attempt)
+            if receipt.kind == "terminal" and receipt.wrapped:
+                self._receipts.take_draft(receipt.id)
         if launch.started and (how := outcome(launch, status)):
             event = self._events.about("end", receipt, how)
             session = launch.observation.session or receipt.session

@@ -15,6 +15,7 @@ from controld.daemon.sessions.scanner import Copy, Scanner, copy_at
 from controld.daemon.usage.prober import Prober
 from controld.model import Account, Invocation, Receipt
 from controld.providers import PROVIDERS
+from controld.store import copies
 from controld.store.catalogue import Catalogue
 from controld.store.database import PATIENT, StoreError
 from controld.store.ownership import EVERY_SESSION, Ownership
@@ -54,6 +55,18 @@ class SessionIndex:
             return (self._finder.current(held), held) if held else None
 
         return await self._runtime.in_thread(search)
+
+    async def went_on_at(self, account: Account, session: str, cwd: str | None) -> Account | None:
+        """The account whose copy has conversation that this account's copy lacks, if any."""
+        found = await self.look_up(account.provider, session, cwd)
+        own = next((copy for copy in found[1] if copy.account == account), None) if found else None
+        if not found or not own or own.inode == found[0].inode:
+            return None
+        message_id = PROVIDERS[account.provider].transcript.message_id
+        relation = await self._runtime.in_thread(
+            copies.compare, own.path, found[0].path, message_id
+        )
+        return found[0].account if relation in ("ahead", "diverged") else None
 
     async def latest(
         self, selected: Account, reach: list[Account], call: Invocation, cwd: str | None

@@ -2,6 +2,7 @@
 
 import contextlib
 
+from controld.accounts import commands
 from controld.accounts.registry import Registry
 from controld.daemon.runtime import Runtime
 from controld.daemon.sessions import transfer
@@ -42,6 +43,15 @@ class Mover:
         is_running = PROVIDERS[source.provider].sessions.is_running
         if await self._runtime.in_thread(is_running, source, session):
             raise Refusal(f"session {session} is running on {source.name}.")
+
+    async def stop_worker(self, account: Account, session: str) -> None:
+        """Ends a background process that would go on with the session after its terminal has."""
+
+        def stop() -> None:
+            if args := PROVIDERS[account.provider].sessions.stop_worker(account, session):
+                commands.output(self._prober.cli_of(account), args, 30)
+
+        await self._runtime.in_thread(stop)
 
     async def move(
         self, source: Account, target: Account, session: str, on_conflict: OnConflict = "refuse"

@@ -37,8 +37,8 @@ FLAGS = flags.table(
 )
 COMMANDS = frozenset(
     """
-    accept-program agents attach auth auto-mode config doctor gateway import install kill logs mcp
-    plugin plugins purge remote-control respawn rm setup-token stop ultrareview update upgrade
+    accept-program agents attach auth auto-mode bridge config daemon doctor gateway import install kill logs mcp
+    plugin plugins purge project rc remote remote-control respawn rm sandbox self-hosted-runner setup-token stop sync ultrareview update upgrade
     """.split()  # noqa: SIM905
 )
 PATHS = ("--add-dir", "--agents", "--mcp-config", "--plugin-dir", "--settings")
@@ -171,8 +171,13 @@ def with_full_paths(token: Token, cwd: str) -> list[str]:
 def from_session(tokens: list[Token], resumption: Resumption) -> list[str]:
     """What the user may have changed while the terminal session ran."""
     progress, given = resumption.progress, flags.options(tokens)
-    # A resume restores the model of the last answer, so the flag is needed only before the first.
-    words = ["--model", given["--model"]] if "--model" in given and not progress.answered else []
+    # A resume restores the model of the last answer. A choice that was made later is not.
+    model = progress.model_chosen if progress.model_at >= resumption.began else given.get("--model")
+    words = ["--model", model] if model else []
+    # The effort is one of the account's settings, so it would stay behind.
+    effort = progress.effort if progress.effort_at >= resumption.began else None
+    if effort := effort or given.get("--effort") or progress.effort:
+        words += ["--effort", effort]
     if not progress.permissions:
         return words + flags.words(
             token for token in tokens if token.carry == "session" and token.name != "--model"
@@ -200,6 +205,8 @@ def successor(args: Sequence[str], resumption: Resumption) -> tuple[list[str], s
     for token in tokens:
         if token.name in ("--max-budget-usd", "--max-turns") and headless:
             words += remaining_budget(token, resumption)
+        elif token.name == "--effort" and not headless:
+            continue
         elif token.carry == "repeat" or (token.carry == "session" and headless):
             words += (
                 token.words if cwd == resumption.cwd else with_full_paths(token, resumption.cwd)

@@ -1,6 +1,11 @@
-"""Claude's plugin, for `/account` and the message at a session's start, and its status line."""
+"""Claude's plugin and its status line.
+
+The plugin has a mod, `register.js`, and ordinary hooks for a Claude that loads no mods.
+"""
 
 import json
+import os
+import shlex
 
 from controld.model import Account
 from controld.providers import decoding
@@ -18,21 +23,25 @@ disable-model-invocation: true
 ---
 Say only that turnout's hook did not run, and that `ctl switch NAME` does the same.
 """
+MOD_EVENTS = ("switch", "ready", "draft", "resume", "rewound")
+MOD_REPLIES = {"ready": "fill", "resume": "skip"}  # To any other event, the text is logged.
 
 
-def plugin(command: str) -> dict[str, str]:
-    run = [{"type": "command", "command": command}]
+def plugin(hook: str) -> dict[str, str]:
+    run = [{"type": "command", "command": shlex.quote(hook)}]
     hooks = {
         "SessionStart": [{"hooks": run}],
         "UserPromptExpansion": [{"matcher": "turnout:account", "hooks": run}],
     }
-    return {
-        ".claude-plugin/plugin.json": json.dumps(
-            {"name": "turnout", "description": "Shows and switches the account"}
-        ),
-        "hooks/hooks.json": json.dumps({"hooks": hooks}),
-        "skills/account/SKILL.md": SKILL,
-    }
+    manifest = {"name": "turnout", "description": "Shows and switches the account"}
+    with open(f"{os.path.dirname(__file__)}/register.js", encoding="utf-8") as mod:
+        return {
+            ".claude-plugin/plugin.json": json.dumps(manifest),
+            "hooks/turnout.js": f"export const hook = {json.dumps(hook)};\n",
+            "hooks/register.js": mod.read(),
+            "hooks/hooks.json": json.dumps({"hooks": hooks, "modules": ["./register.js"]}),
+            "skills/account/SKILL.md": SKILL,
+        }
 
 
 def environment(env: Env, plugin_dir: str, wanted: bool) -> dict[str, str | None]:
@@ -45,11 +54,16 @@ def environment(env: Env, plugin_dir: str, wanted: bool) -> dict[str, str | None
 
 def parse(payload: str) -> HookEvent:
     fields = decoding.parsed(payload)
+    session = decoding.text(fields, "session_id")
+    if fields.get("mod_event") in MOD_EVENTS:
+        words = decoding.text(fields, "words") or ""
+        return HookEvent(fields["mod_event"], words, session, in_process=True)
     match fields.get("hook_event_name"):
         case "SessionStart":
-            return HookEvent("start")
+            resumed = session if fields.get("source") == "resume" else None
+            return HookEvent("start", resumed or "", session)
         case "UserPromptExpansion":
-            return HookEvent("switch", decoding.text(fields, "command_args") or "")
+            return HookEvent("switch", decoding.text(fields, "command_args") or "", session)
     return HookEvent(
         "status",
         windows=tuple(windows.by_key(fields.get("rate_limits"), "used_percentage").values()),
@@ -57,6 +71,10 @@ def parse(payload: str) -> HookEvent:
 
 
 def reply(call: HookEvent, text: str) -> str:
+    if call.in_process:
+        # Claude puts the plugin's name before a line that a mod logs.
+        text = text.removeprefix("turnout: ") if call.kind == "switch" else text
+        return json.dumps({MOD_REPLIES.get(call.kind, "log"): text})
     if call.kind == "start":
         return json.dumps({"systemMessage": text}) if text else ""
     if call.kind == "switch":

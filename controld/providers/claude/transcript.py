@@ -17,6 +17,10 @@ TITLES = (
 )
 TITLE_TAIL = 1 << 14  # Titles are looked for in this many bytes at the end.
 OF_INTEREST = re.compile(rb'"type": ?"(?:assistant|user|permission-mode)"|"api_error"')
+MODEL_SET = re.compile(r"<local-command-stdout>Set model to `([^`]+)`")
+MODEL_LABEL = re.compile(r"([A-Z][a-z]+) (\d+(?:\.\d+)*)")
+EFFORT_SET = re.compile(r"<local-command-stdout>Set (?:effort level to|model to .* with) `?(\w+)")
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
 USER = re.compile(rb'"type": ?"user"')
 LOCAL_COMMANDS = ("<local-command", "<command-")
 ECHOES = (*LOCAL_COMMANDS, "<bash-", "<system-reminder")
@@ -47,6 +51,32 @@ def typed_prompt(entry: Json) -> str | None:
     return words if words and not words.startswith(ECHOES) else None
 
 
+def model_named(label: str) -> str | None:
+    """The id behind a name such as "Sonnet 5.6 (1M context)"."""
+    name = MODEL_LABEL.match(label)
+    if not name:
+        return None
+    suffix = "[1m]" if "1M" in label else ""
+    return f"claude-{name[1].lower()}-{name[2].replace('.', '-')}{suffix}"
+
+
+def read_settings(entry: Json, at: float, progress: Progress) -> None:
+    """The model and the effort: of the last answer, or as /model and /effort set them since."""
+    if from_model(entry):
+        progress.model = decoding.text(entry, "message", "model")
+        progress.model_chosen, progress.model_at = None, at
+        progress.effort, progress.effort_at = decoding.text(entry, "effort"), at
+        return
+    output = prose(entry) if entry.get("type") == "user" else ""
+    if chosen := MODEL_SET.match(output):
+        # Each model has an effort of its own.
+        progress.model_chosen = model_named(chosen[1])
+        progress.model_at, progress.effort = at, None
+    if effort := EFFORT_SET.match(output):
+        progress.effort = effort[1] if effort[1] in EFFORTS else None
+        progress.effort_at = at
+
+
 def read_line(line: bytes, progress: Progress) -> None:
     if not OF_INTEREST.search(line) or (entry := decoding.parsed(line)).get("isSidechain"):
         return
@@ -54,6 +84,7 @@ def read_line(line: bytes, progress: Progress) -> None:
     at = epoch(entry.get("timestamp"))
     if at is None:
         return
+    read_settings(entry, at, progress)
     if at < progress.since:
         progress.saw_earlier_turn |= typed_prompt(entry) is not None
         return
@@ -68,7 +99,7 @@ def read_line(line: bytes, progress: Progress) -> None:
     elif from_model(entry):
         progress.answered += 1
         progress.retrying = False
-        progress.failure, progress.model = None, decoding.text(entry, "message", "model")
+        progress.failure = None
 
 
 def given_title(path: str) -> str | None:

@@ -140,7 +140,7 @@ def activity_paths(account: Account) -> list[str]:
     return [f"{account.dir}/{name}" for name in names]
 
 
-def watched_paths(account: Account, pid: int) -> list[str]:
+def watched_paths(account: Account, pid: int, known: Observation) -> list[str]:
     """A rollout appears with the first prompt, in the folder of the day in the CLI's time zone."""
     days = dict.fromkeys(day(time.time() + hours * 3600) for hours in (-12, 0, 14))
     return [
@@ -197,6 +197,10 @@ def is_running(account: Account, session: str) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+def stop_worker(account: Account, session: str) -> list[str] | None:
+    return None
 
 
 def is_idle_in_server(account: Account, session: str) -> bool:

@@ -1,12 +1,16 @@
 """`TURNOUT_OFF=1`: the real CLI, with no daemon, no config and no account."""
 
-from shim import Refusal, client, search
+from shim import Refusal, client, marks, search
 
 TYPE_CHECKING = False  # Importing typing would slow the launch.
 if TYPE_CHECKING:
     from shim.client import Message, Places
 
 TRIED = "TURNOUT_TRIED"
+
+
+def is_asked_for(env: dict[str, str]) -> bool:
+    return env.get("TURNOUT_OFF", "").lower() in ("1", "true", "yes", "on")
 
 
 def recorded_path(places: "Places") -> str:
@@ -31,8 +35,10 @@ def plan(places: "Places", request: "Message") -> "Message":
     # The only binary of this name must be the real CLI, so its environment stays as it is.
     # Anything else may be another tool's shim that calls ours again.
     plain = alone and not search.head(binary).startswith(b"#!")
-    return {
-        "program": program,
-        "argv": argv,
-        "env": {} if plain else {TRIED: ":".join([*tried, binary])},
+    # The shell hook's way of refusing must not stop this either.
+    changes: dict[str, str | None] = {
+        variable: None for variable, value in request["env"].items() if value == marks.BLOCKED
     }
+    if not plain:
+        changes[TRIED] = ":".join([*tried, binary])
+    return {"program": program, "argv": argv, "env": changes}

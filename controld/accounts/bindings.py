@@ -5,10 +5,13 @@ import time
 from collections.abc import Iterator
 
 from controld import system
+from controld.accounts import bound_dirs
 from controld.model import Binding
+from controld.providers import PROVIDERS
 from controld.rules.selection import Rule
 from controld.store import files
-from controld.text import fold, tilde
+from controld.store.places import Places
+from controld.text import fold, quote, tilde
 from shim import Refusal
 
 # Up to this many bindings through links are resolved at every launch. More are, once a second.
@@ -32,8 +35,9 @@ def repository_of(folder: str) -> str | None:
 
 
 class Bindings:
-    def __init__(self, written: dict[str, Binding]) -> None:
+    def __init__(self, written: dict[str, Binding], places: Places) -> None:
         self.written = written
+        self.by_inode = bound_dirs.remember(places, list(written)) if written else {}
         # The paths that are missing or go through a link, and so may soon lead elsewhere.
         self.unsettled: list[str] = []
         real_parents = {
@@ -89,13 +93,42 @@ class Bindings:
         self.resolve_links()
         return real if real in self.written else self.linked.get(real)
 
+    def former_path(self, folder: str) -> str | None:
+        """The bound path that this directory had, if it was renamed and that path is gone."""
+        path, identity = self.by_inode.get(system.inode(folder) or 0, (None, None))
+        if path is None or os.path.exists(path) or bound_dirs.identify(folder) != identity:
+            return None
+        # Another file system has inodes of the same numbers.
+        remaining = next(filter(os.path.exists, system.ancestors(path)))
+        return path if os.stat(remaining).st_dev == os.stat(folder).st_dev else None
+
     def nearest(self, cwd: str, provider: str) -> Rule | None:
         if not self.written:
             return None
         self.resolve_links()
         for folder in self.folders(cwd):
-            if path := self.spelling(folder):
-                binding = self.written[path]
-                if provider in binding.accounts or binding.strict:
-                    return Rule(binding, f"bound to {tilde(path)}")
+            current = self.spelling(folder)
+            path = current or self.former_path(folder)
+            if not path:
+                continue
+            binding = self.written[path]
+            if provider not in binding.accounts and not binding.strict:
+                continue
+            if not current:
+                raise renamed(path, folder, binding, provider)
+            return Rule(binding, f"bound to {tilde(path)}")
         return None
+
+
+def renamed(old: str, new: str, binding: Binding, provider: str) -> Refusal:
+    """A rename may mean that the directory is for something else now, so the user decides."""
+    provider = provider if provider in binding.accounts else next(iter(binding.accounts), provider)
+    name = binding.accounts.get(provider, "NAME")
+    if list(binding.accounts.values()) != [name] * len(PROVIDERS):
+        name = f"{provider}:{name}"
+    strict = " --strict" if binding.strict else ""
+    return Refusal(
+        f"{tilde(new)} was bound as {tilde(old)}, and has been renamed. "
+        f"To keep the binding, run: ctl bind {quote(name)} {quote(new)}{strict} "
+        f"(or to drop it: ctl unbind {quote(old)})"
+    )

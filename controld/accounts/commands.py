@@ -35,7 +35,7 @@ def official_cli(registry: Registry, account: Account, base: Mapping[str, str]) 
     path = base.get("PATH", search.DEFAULT_PATH)
     binary = search.find(provider.name, [path, recorded])
     program, argv = search.command(provider.name, binary, path, recorded)
-    dropped = (*provider.overriding, provider.variable)
+    dropped = (*provider.keys.VARIABLES, provider.variable)
     env = {
         key: value
         for key, value in base.items()

@@ -17,14 +17,21 @@ from controld.store import config, records
 from controld.store.places import Places
 from controld.store.records import AccountRecord
 from controld.text import fold, tilde
-from shim import Refusal
+from shim import Refusal, marks
+
+
+def users_value(provider: Provider, env: Mapping[str, str]) -> str | None:
+    """The provider's variable, unless a launch or the shell hook set it."""
+    if marks.set_by_hook(env, provider.variable) or env.get(provider.variable) == marks.BLOCKED:
+        return None
+    return protocol.own_value(env, provider.name, provider.variable)
 
 
 class Registry:
     def __init__(self, places: Places) -> None:
         self.places, self.home = places, places["home"]
         self.install, self.records = records.install(places), records.accounts(places)
-        self.config, self.bindings = Config(), Bindings({})
+        self.config, self.bindings = Config(), Bindings({}, places)
         self.accounts: dict[str, dict[str, Account]] = {}  # By provider and folded name.
         self.by_key: dict[str, Account] = {}
         self.pools: dict[str, Pool] = {}  # By account key.
@@ -41,7 +48,8 @@ class Registry:
         text = config.load(self.places["config"])
         if text != self.text:
             self.config = config.parse(text, self.places["config"], self.home, PROVIDERS)
-            self.text, self.bindings, self.outdated = text, Bindings(self.config.bindings), True
+            self.bindings = Bindings(self.config.bindings, self.places)
+            self.text, self.outdated = text, True
             self.mentioned = {(provider, fold(name)) for provider, name, _ in self.config.uses()}
             for provider, listed in self.config.accounts.items():
                 self.mentioned.update((provider, fold(name)) for name in listed)
@@ -81,8 +89,8 @@ class Registry:
         return self.at(provider, STANDARD, provider.standard_in(self.home))
 
     def chosen_dir(self, provider: Provider, env: Mapping[str, str]) -> str | None:
-        """The provider's variable, unless a launch set it or it was exported at `ctl enable`."""
-        value = protocol.own_value(env, provider.name, provider.variable)
+        """The provider's variable, unless turnout set it or it was exported at `ctl enable`."""
+        value = users_value(provider, env)
         return value if value != self.install.value.standard.get(provider.name) else None
 
     def configured(self, provider: Provider) -> list[Account]:
@@ -213,9 +221,33 @@ class Registry:
         known = self.accounts[provider]
         return [known[fold(name)] for name in pool.members.get(provider, ()) if fold(name) in known]
 
+    def behind(self, provider: str, name: str) -> list[Account]:
+        """What a name in a binding or a default stands for: an account, or a pool's members."""
+        account, pool = self.named(provider, name), self.config.pools.get(fold(name))
+        if account:
+            return [account]
+        return self.members(pool, provider) if pool else []
+
+    def pool_providers(self, text: str) -> dict[str, str]:
+        """If the text names a pool, that name for each provider of which it has members."""
+        meant, name = names.split(text, PROVIDERS)
+        pool = self.config.pools.get(fold(name))
+        if not pool:
+            return {}
+        asked = [meant] if meant else list(PROVIDERS)
+        return {provider: pool.name for provider in asked if self.members(pool, provider)}
+
+    def has_only_a_login(self, account: Account) -> bool:
+        """Whether anything else that pays there is foreign to the account."""
+        record, profile = self.record_of(account), PROVIDERS[account.provider].profile
+        known = profile.identity(account) or record.identity
+        return bool(known and known.login) and not profile.other_sign_in(account, None)
+
     def default(self, provider: str) -> str:
         rule = self.config.defaults.get(provider)
-        return rule.accounts[provider] if rule else STANDARD
+        name = rule.accounts[provider] if rule else STANDARD
+        accounts = self.behind(provider, name)
+        return accounts[0].name if accounts else name
 
     def is_default(self, account: Account) -> bool:
         return fold(self.default(account.provider)) == fold(account.name)

@@ -24,6 +24,17 @@ def editing_config() -> Iterator[tuple[Registry, editing.Editor]]:
         yield registry(), editor
 
 
+def rule_names(registry: Registry, editor: editing.Editor, text: str) -> dict[str, str]:
+    """What a binding or a default holds, by provider, for the name of an account or a pool."""
+    names = registry.pool_providers(text)
+    if names:
+        return names
+    accounts = registry.resolve(text)
+    for account in accounts:
+        editor.account(account)
+    return {account.provider: account.name for account in accounts}
+
+
 def label(account: Account) -> str:
     return f"{PROVIDERS[account.provider].label} account {account.name}"
 

@@ -6,6 +6,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+ACCOUNT_OR_POOL = "an account or a pool: its name, or PROVIDER:NAME"
+
+
 def with_json(parser: "ArgumentParser") -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 

@@ -39,6 +39,7 @@ GROUPS = {
         "pool": "list, set or change the pools within which work may move",
         "trust": "open the trust dialog of each account that may take work here",
         "run": "run any command with an account named",
+        "exec": "run any command with the accounts that a launch here would get",
     },
     "Limits and activity": {
         "usage": "show each account's limits",

@@ -4,12 +4,13 @@ import contextlib
 import errno
 import os
 import re
-import shlex
 import shutil
 import sys
 
+from controld.ctl import shell_survey
 from controld.store import files
 from controld.store.records import Addition
+from shim.shell import quoted
 
 SHELLS = ("bash", "zsh", "fish")
 BEGIN, END = b"# >>> turnout >>>\n", b"# <<< turnout <<<\n"
@@ -33,15 +34,11 @@ set -gx PATH {dir} $PATH
 
 
 def own_shell() -> str:
-    return os.path.basename(os.environ.get("SHELL", "sh"))
+    return os.path.basename(shell_survey.own_program())
 
 
-def quoted(shell: str, word: str) -> str:
-    return (
-        "'" + word.replace("\\", "\\\\").replace("'", "\\'") + "'"
-        if shell == "fish"
-        else shlex.quote(word)
-    )
+def reload_command() -> str:
+    return "ctl env | source" if own_shell() == "fish" else 'eval "$(ctl env)"'
 
 
 def path_lines(shell: str, directory: str) -> str:
@@ -69,20 +66,28 @@ def loading(shell: str, data: str) -> bytes:
     return BEGIN + os.fsencode(line.format(script)) + END
 
 
+def startup_files_of(shell: str, program: str, home: str) -> list[str]:
+    """The files that a shell reads last, however it is started."""
+    if shell == "bash":
+        logins = [f"{home}/{name}" for name in (".bash_profile", ".bash_login", ".profile")]
+        return [f"{home}/.bashrc", next(filter(os.path.exists, logins), logins[-1])]
+    if shell == "zsh":
+        # zsh reads .zshenv first, and that can move the other files.
+        first = os.environ.get("ZDOTDIR") or home
+        folder = shell_survey.zsh_folder(program) or first
+        return [f"{first}/.zshenv", f"{folder}/.zshrc", f"{folder}/.zlogin"]
+    folder = os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config"
+    return [f"{folder}/fish/config.fish"]
+
+
 def startup_files(home: str) -> dict[str, str]:
-    """The files that each installed shell reads last, however it is started."""
-    logins = [f"{home}/{name}" for name in (".bash_profile", ".bash_login", ".profile")]
-    zsh, xdg = (
-        os.environ.get("ZDOTDIR") or home,
-        os.environ.get("XDG_CONFIG_HOME") or f"{home}/.config",
-    )
-    known = {
-        "bash": [f"{home}/.bashrc", next(filter(os.path.exists, logins), logins[-1])],
-        "zsh": [f"{zsh}/.zshenv", f"{zsh}/.zshrc", f"{zsh}/.zlogin"],
-        "fish": [f"{xdg}/fish/config.fish"],
-    }
-    installed = [shell for shell in SHELLS if shell == own_shell() or shutil.which(shell)]
-    return {path: shell for shell in installed for path in known[shell]}
+    """Those files of every installed shell, each with the shell's name."""
+    found: dict[str, str] = {}
+    for shell in SHELLS:
+        program = shell_survey.own_program() if shell == own_shell() else shutil.which(shell)
+        if program:
+            found |= dict.fromkeys(startup_files_of(shell, program, home), shell)
+    return found
 
 
 def save(path: str, data: bytes) -> None:

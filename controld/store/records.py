@@ -1,4 +1,4 @@
-"""turnout's two small records: what `ctl enable` did, and what was seen of each account."""
+"""turnout's small records: what `ctl enable` did, and what was seen of accounts and bindings."""
 
 import contextlib
 import json
@@ -17,6 +17,7 @@ from shim import Refusal, search
 
 VERSION = 1
 T = TypeVar("T")
+DirectoryId = tuple[int, int]  # The inode, and which use of that inode it is.
 
 
 class Addition(Struct):
@@ -33,6 +34,7 @@ class Install(Struct):
     # For each enabled provider, the value that its variable had at `ctl enable`.
     standard: dict[str, str | None] = {}
     shell_files: dict[str, Addition] = {}
+    shell_hook: bool = True
 
 
 class AccountRecord(Struct, omit_defaults=True):
@@ -56,6 +58,11 @@ class AccountRecords(Struct):
 
     def of(self, account: Account) -> AccountRecord:
         return self.dirs.setdefault(account.key, AccountRecord())
+
+
+class BoundDirs(Struct):
+    version: int = VERSION
+    ids: dict[str, DirectoryId] = {}  # By the path in the config.
 
 
 class Record(Generic[T]):
@@ -115,3 +122,7 @@ def install(places: Places) -> Record[Install]:
 
 def accounts(places: Places) -> Record[AccountRecords]:
     return Record(f"{places['state']}/accounts.json", AccountRecords)
+
+
+def bound_dirs(places: Places) -> Record[BoundDirs]:
+    return Record(f"{places['state']}/bindings.json", BoundDirs)

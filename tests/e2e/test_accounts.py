@@ -84,7 +84,7 @@ def test_one_email_in_two_organisations_is_two_logins(fake):
 
 def test_a_stray_login_is_refused_until_it_is_accepted(world, provider):
     world.ctl("pool", "team", "work", "spare")
-    world.ctl("list")
+    world.read_limits()
     world.sign_in(provider, "work", login="stray")
     world.ctl("usage", "--refresh")
     assert "another login (stray@example.test" in world.refusal(
@@ -236,7 +236,7 @@ def test_no_turnout_process_opens_a_credential(world):
         codex exec --skip-git-repo-check RUN:true; ctl move last spare
         ctl; ctl ps; ctl usage --refresh; ctl top; ctl statusline --install; ctl statusline
         ctl sessions; ctl history; ctl resume; ctl handoff last; ctl switch
-        ctl run work true; timeout 1 ctl events; ctl doctor; ctl unbind
+        ctl run work true; ctl exec true; timeout 1 ctl events; ctl doctor; ctl unbind
         ctl run spare claude --settings ~/.claude/.credentials.json -p hello
         ctl completion bash; ctl remove newer; ctl daemon status; ctl disable
     """

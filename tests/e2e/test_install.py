@@ -1,5 +1,6 @@
 """Installing from a wheel and from a git URL, outside the checkout, and following the README."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -67,12 +68,24 @@ def test_an_installed_turnout_runs_the_main_job(newcomer, installer, source):
     assert sorted(path.name for path in (world.home / ".local/bin").iterdir()) == [
         "controld",
         "ctl",
+        "turnout",
     ]
     world.enable("work").ctl("bind", "work")
     assert [world.answered_by(provider) for provider in PROVIDERS] == ["work", "work"]
+    settings = world.dir("claude", "main") / "settings.json"
+    settings.write_text('{"statusLine": {"type": "command", "command": "echo my own"}}')
+    world.ctl("statusline", "--install")
+    shell = world.shell()
+    shell.enter('eval "$(ctl env)"; echo "[${CODEX_HOME##*/}]"')
+    shell.expect(r"\[.codex-work\]")
     world.run(*installer, "uninstall", "turnout")
+    shell.enter('cd ..; echo "[${CODEX_HOME-unset}]"')
+    shell.expect(r"\[unset\]")
+    assert world.answered_by("claude", env={"TURNOUT_OFF": "1"}) == "main"
     remedy = world.refusal("claude", status=127).partition("to get claude back: ")[2]
     assert world.run("bash", "-c", f"{remedy}claude -p hi").stdout == "answered by main\n"
+    status_line = json.loads(settings.read_text())["statusLine"]["command"]
+    assert world.run("sh", "-c", status_line).stdout == "my own\n"
 
 
 def test_an_upgrade_with_a_launch_running(newcomer):

@@ -270,7 +270,7 @@ def test_another_home_is_never_taken_for_the_standard_account(fake):
 
 
 def test_a_launch_inside_codexs_sandbox_where_no_socket_can_be_reached(world):
-    tool = "RUN:(claude auth status; ctl list; ctl usage; ctl sessions) > seen 2>&1"
+    tool = "RUN:(claude auth status; ctl list; ctl usage; ctl switch) > seen 2>&1"
     world.ask("codex", "-s", "workspace-write", tool, env={"TURNOUT_ACCOUNT": "work"})
     seen = (world.project / "seen").read_text()
     assert '"email": "work@example.test"' in seen and "PROVIDER" in seen and "╭─" in seen

@@ -1,6 +1,5 @@
 """cron, systemd, launchd and the providers' SDKs."""
 
-import os
 import plistlib
 import re
 import sys
@@ -8,15 +7,10 @@ import sys
 import pytest
 
 from controld.ctl import service
+from tests.rig import cron
 from tests.rig.terminal import eventually
 from tests.rig.world import World
 
-# Debian's cron, seeing none of the machine's own tables.
-CRON = """
-for hidden in /run /etc/cron.d /var/spool/cron/crontabs; do mount -t tmpfs tmpfs $hidden; done
-mount --bind /dev/null /etc/crontab
-crontab "$1" && exec /usr/sbin/cron -f
-"""
 SDKS = {
     "claude": """
 import anyio, claude_agent_sdk as sdk
@@ -34,32 +28,17 @@ with Codex(CodexConfig(codex_bin=sys.argv[1])) as codex:
 }
 
 
-@pytest.mark.needs("cron", "unshare")
-@pytest.mark.skipif(os.getuid() != 0, reason="cron runs as root")
+@cron.needs_cron
 def test_a_job_under_the_real_cron_with_no_daemon_running(world):
     world.ctl("pool", "team", "main", "work", "--mode", "auto")
-    path = re.search(r"^PATH=.*", world.ctl("enable", "--no-modify-path"), re.MULTILINE)[0]
     world.ctl("daemon", "stop")
     for mock in world.mock.values():
         mock.accounts["main"].after_tool = "limit"
     jobs = "claude -p --allowedTools=Bash 'RUN:echo a >> effect'"
     jobs += " && codex exec --skip-git-repo-check -s danger-full-access 'RUN:echo b >> effect'"
-    settings = "".join(
-        f"{key}={value}\n"
-        for key, value in (
-            world.proxy.env | {"HOME": world.home, "TMPDIR": world.env["TMPDIR"]}
-        ).items()
-    )
-    (world.root / "table").write_text(
-        f"{settings}{path}\n@reboot cd project && ({jobs}; echo status $?) >out 2>err\n"
-    )
-    world.start("unshare", "--mount", "sh", "-ec", CRON, "sh", world.root / "table")
-    out = world.project / "out"
-    eventually(lambda: out.exists() and "status" in out.read_text(), 60)
-    assert (
-        out.read_text() == "answered by work\n" * 2 + "status 0\n"
-        and (world.project / "effect").read_text() == "a\nb\n"
-    )
+    out = cron.run_job(world, f"cd project && {jobs}; echo status $?")
+    assert out == "answered by work\n" * 2 + "status 0\n"
+    assert (world.project / "effect").read_text() == "a\nb\n"
 
 
 @pytest.mark.needs("systemd-analyze")

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from controld.ctl import parsing
+from controld.ctl import parsing, scripts
+from tests.rig.shell import SHELLS, add_to_rc, enable
 from tests.rig.world import PROMPT, World
 
 ODD_HOME = 'o\'dd "h$ome" `x` дом'
-SHELLS = [pytest.param(shell, marks=pytest.mark.needs(shell)) for shell in ("bash", "zsh", "fish")]
 
 
 @pytest.fixture
@@ -39,10 +39,10 @@ def test_enable_repeats_and_disable_leaves_the_files_as_they_were(bare):
     (bare.home / ".bash_profile").write_text("")
     os.link(bare.home / ".bash_profile", dotfiles / "profile")
     before = snapshot(bare.home)
-    said = bare.ctl("enable")
+    bare.ctl("enable")
     once = snapshot(bare.home)
     assert (
-        re.search(r"^PATH=.*/turnout/shims:", said, re.MULTILINE)
+        re.match(r"PATH=.*/turnout/shims:", bare.ctl("env", "--cron"))
         and b"turnout" in (dotfiles / "profile").read_bytes()
     )
     bare.ctl("enable")
@@ -139,3 +139,52 @@ def test_help_and_completion_use_the_name_that_was_called(bare):
         done = bare.run(turnout, *call)
         said = done.stdout + done.stderr
         assert "turnout " in said and not re.search(r"\bctl (env|completion|--help|shows)", said)
+
+
+@pytest.mark.parametrize("shell", SHELLS)
+def test_enable_and_doctor_report_what_the_shell_does_in_a_bound_directory(fake, shell):
+    fake.ctl("bind", "work")
+    said = enable(fake, shell)
+    assert f"a new {shell} runs the shim" in said
+    assert f"a new {shell} in ~/project exports CODEX_HOME=~/.codex-work" in said
+    assert said.splitlines()[-1].startswith("Next, open a new terminal") and "PATH=" not in said
+    export = "set -gx CODEX_HOME " if shell == "fish" else "export CODEX_HOME="
+    add_to_rc(fake, shell, f"{export}$HOME/.codex-spare")
+    done = fake.run("ctl", "doctor")
+    assert done.returncode == 1 and "CODEX_HOME is ~/.codex-spare, so SDKs" in done.stdout
+
+
+def test_enable_claims_no_success_where_the_shell_never_reaches_its_block(fake):
+    add_to_rc(fake, "bash", "return")
+    said = fake.ctl("enable")  # The calling shell has the shims on its PATH.
+    assert f"a new bash finds {fake.bin}/claude, not the shim" in said
+    assert said.splitlines()[-1].startswith("Next, fix the fault")
+
+
+@pytest.mark.needs("zsh")
+def test_enable_finds_the_files_of_a_zsh_whose_zshenv_moves_them(fake):
+    (fake.home / "zsh").mkdir()
+    (fake.home / ".zshenv").write_text("ZDOTDIR=~/zsh\n")
+    (fake.home / "zsh/.zshrc").write_text(f"PATH={fake.bin}:$PATH\n")
+    said = enable(fake, "zsh")
+    assert "~/zsh/.zshrc" in said and "FAULT" not in said and not (fake.home / ".zshrc").exists()
+
+
+def test_doctor_gives_the_editors_line_only_where_it_is_needed(fake):
+    assert "VS Code" not in fake.run("ctl", "doctor").stdout
+    (fake.home / ".vscode/extensions/anthropic.claude-code-2.1.0").mkdir(parents=True)
+    line = fake.ctl("env", "--editor").strip()
+    assert line in fake.run("ctl", "doctor").stdout
+    (fake.home / ".config/Code/User").mkdir(parents=True)
+    (fake.home / ".config/Code/User/settings.json").write_text(f"{{{line}}}")
+    assert "VS Code" not in fake.run("ctl", "doctor").stdout
+
+
+def test_the_shims_name_a_python_that_outlives_a_homebrew_upgrade(tmp_path):
+    python = tmp_path / "Cellar/python@3.13/3.13.1_1/bin/python3.13"
+    python.parent.mkdir(parents=True)
+    python.touch()
+    assert scripts.lasting_path(str(python)) == str(python)
+    (tmp_path / "opt").mkdir()
+    (tmp_path / "opt/python@3.13").symlink_to(python.parent.parent)
+    assert scripts.lasting_path(str(python)) == f"{tmp_path}/opt/python@3.13/bin/python3.13"

@@ -1,95 +1,60 @@
 """Checks of turnout's surroundings: the shell, the CLIs, the daemon, variables and the crontab."""
 
-import contextlib
 import functools
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Callable, Iterator
 
 from controld.accounts import commands
 from controld.accounts.registry import Registry
-from controld.ctl import connection, scripts, shells
-from controld.ctl.checks import Check, from_message
+from controld.ctl import connection, scripts, shell_survey, shells
+from controld.ctl.checks import Check, from_message, shell
 from controld.ctl.commands import daemon as daemon_command
-from controld.providers import PROVIDERS
+from controld.providers import PROVIDERS, disk
 from controld.providers.interface import Provider
+from controld.store import files
 from controld.store import places as store
 from controld.text import tilde
 from shim import Refusal, search
 
-MARK = "\x1e"
-# For each name: what the shell runs, and what it would find on PATH.
-POSIX_QUESTION = r"""printf '\036%s\036%s\036' "$(command -v {0})" \
-    "$(unalias {0}; unset -f {0}; command -v {0})";"""
-FISH_QUESTION = r"""printf '\036%s\036%s\036' \
-    "$(functions -q {0} && echo {0} || command -v {0})" "$(command -v {0})";"""
+EDITOR_SETTINGS = (
+    ".config/Code/User/settings.json",
+    "Library/Application Support/Code/User/settings.json",
+    ".vscode-server/data/Machine/settings.json",
+)
+EDITOR_EXTENSIONS = (".vscode/extensions", ".vscode-server/extensions")
 
 
-def ask(command: list[str], timeout: float) -> str:
-    """In a session of its own, since an interactive shell would take the terminal."""
-    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=timeout,
-            start_new_session=True,
-            check=False,
-        )
-        return done.stdout.decode(errors="replace")
-    return ""
+def shims(registry: Registry) -> Iterator[Check]:
+    checks = shell.new_shells(registry)
+    yield from checks
+    for name, provider in PROVIDERS.items():
+        shim = scripts.shim_of(registry.places, provider)
+        if not os.path.exists(shim):
+            continue
+        if not search.head(shim).startswith(os.fsencode(scripts.shebang())):
+            detail = "its shim was written for another Python"
+            yield Check("warning", name, detail, "Run: ctl enable")
+        faulty = any(check.name == name and check.status == "fault" for check in checks)
+        if shutil.which(name) != shim and not faulty:
+            remedy = f"Open a new one, or run: {shells.reload_command()}"
+            yield Check("warning", name, "this shell does not run the shim", remedy)
 
 
-def resolution(name: str, shim: str, runs: str, on_path: str) -> Check:
-    """An alias's text is never shown, since it may hold a key."""
-    alias = runs.startswith("alias ")
-    if on_path != shim:
-        return Check(
-            "fault",
-            name,
-            f"your shell finds {tilde(on_path) or 'nothing'}, not the shim",
-            "Run: ctl enable",
-        )
-    if alias and name not in re.split(r"['\"\s;]", runs.partition("=")[2]):
-        remedy = f"Remove it from your shell's files. See it with: type {name}"
-        return Check("fault", name, "an alias goes past the shim", remedy)
-    if runs != shim:
-        detail = f"{'an alias' if alias else 'a shell function'} stands in front of the shim"
-        return Check(
-            "warning", name, detail, f"Make sure that it calls {name} from PATH: type {name}"
-        )
-    if shutil.which(name) != shim:
-        remedy = 'Open a new one, or run: eval "$(ctl env)"'
-        return Check("warning", name, "new shells run the shim, but this one does not", remedy)
-    return Check("ok", name, f"your shell runs the shim, {tilde(shim)}")
-
-
-def shell(registry: Registry) -> Iterator[Check]:
-    shims = {
-        name: scripts.shim_of(registry.places, provider) for name, provider in PROVIDERS.items()
-    }
-    if not (enabled := [name for name in shims if os.path.exists(shims[name])]):
-        yield Check("fault", "shims", "they are not installed", "Run: ctl enable")
-        return
-    question = FISH_QUESTION if shells.own_shell() == "fish" else POSIX_QUESTION
-    program = os.environ.get("SHELL", "/bin/sh")
-    answers = ask([program, "-ic", "".join(map(question.format, enabled))], 10).split(MARK)
-    if len(answers) < 3 * len(enabled):
-        yield Check(
-            "warning",
-            "shell",
-            f"{program} did not say what it runs",
-            f"Ask it yourself: type {enabled[0]}",
-        )
-        return
-    for name, runs, on_path in zip(enabled, answers[1::3], answers[2::3], strict=False):
-        if not search.head(shims[name]).startswith(os.fsencode(scripts.shebang())):
-            yield Check(
-                "warning", name, "its shim was written for another Python", "Run: ctl enable"
-            )
-        yield resolution(name, shims[name], runs, on_path)
+def editor(registry: Registry) -> Iterator[Check]:
+    """VS Code's extension starts a copy of the CLI that it bundles, unless it is set not to."""
+    home = registry.home
+    extensions = [name for path in EDITOR_EXTENSIONS for name in disk.names_in(f"{home}/{path}")]
+    for provider in PROVIDERS.values():
+        setting = provider.editor_setting
+        if not setting or not any(provider.name in name for name in extensions):
+            continue
+        written = [files.read(f"{home}/{path}") or b"" for path in EDITOR_SETTINGS]
+        if not any(setting.encode() in text for text in written):
+            detail = f"VS Code starts its own {provider.name}, past the shim"
+            remedy = f"Add to its settings: {scripts.editor_line(registry.places, provider)}"
+            yield Check("warning", "editor", detail, remedy)
 
 
 def version(provider: Provider, registry: Registry) -> Iterator[Check]:
@@ -113,9 +78,8 @@ def version(provider: Provider, registry: Registry) -> Iterator[Check]:
 
 def daemon(registry: Registry) -> Iterator[Check]:
     try:
-        faults = connection.ask("history", since=7 * 86400, kinds=["fault", "mismatch"], limit=3)[
-            "events"
-        ]
+        connection.ask("audit")
+        recent = connection.ask("history", since=7 * 86400, kinds=["fault", "mismatch"], limit=5)
     except Refusal as refusal:
         yield from_message("fault", "daemon", refusal)
         return
@@ -128,8 +92,11 @@ def daemon(registry: Registry) -> Iterator[Check]:
     else:
         remedy = f"Is {tilde(registry.places['state'])} writable?"
         yield Check("fault", "daemon", "it cannot start, so launches are slow", remedy)
-    for event in faults:
-        yield Check("warning", "history", event["reason"], "See: ctl history --since 7d")
+    for event in recent["events"]:
+        if event["kind"] == "mismatch":
+            yield from_message("warning", "mismatch", event["reason"])
+        else:
+            yield Check("warning", "history", event["reason"], "See: ctl history --since 7d")
 
 
 def variables(registry: Registry) -> Iterator[Check]:
@@ -138,7 +105,7 @@ def variables(registry: Registry) -> Iterator[Check]:
         "TURNOUT_ACCOUNT": "every launch is on that account",
     }
     for provider in PROVIDERS.values():
-        for name in provider.overriding:
+        for name in provider.keys.VARIABLES:
             effects[name] = "it outranks a login, unless the account is named, bound or pooled"
         if registry.chosen_dir(provider, os.environ):
             effects[provider.variable] = "it outranks bindings and defaults"
@@ -155,11 +122,11 @@ def crontab(registry: Registry) -> Iterator[Check]:
     call = re.compile(
         rf"""(?:^|[\s;&|(`'"])([^\s;&|(`'"]*/)?({"|".join(PROVIDERS)})(?=$|[\s;&|)`'"])"""
     )
-    for number, line in enumerate(ask(["crontab", "-l"], 5).splitlines(), 1):
+    for number, line in enumerate(shell_survey.printed_by(["crontab", "-l"]).splitlines(), 1):
         if setting := re.fullmatch(r"\s*(\w+)\s*=\s*(.*?)\s*", line):
             path = setting[2].strip("\"'") if setting[1] == "PATH" else path
         elif not line.lstrip().startswith("#") and (found := call.search(line)):
-            through = "turnout/shims" in line or "ctl run " in line
+            through = "turnout/shims" in line or re.search(r"\b(ctl|turnout) (run|exec) ", line)
             if not through and (
                 found[1] or shutil.which(found[2], path=path) != f"{directory}/{found[2]}"
             ):
@@ -171,7 +138,8 @@ def crontab(registry: Registry) -> Iterator[Check]:
 
 
 LOOKS: list[Callable[[Registry], Iterator[Check]]] = [
-    shell,
+    shims,
+    editor,
     *(functools.partial(version, provider) for provider in PROVIDERS.values()),
     daemon,
     variables,

@@ -1,4 +1,4 @@
-"""Bind a directory to an account, with everything below it and its git worktrees.
+"""Bind a directory to an account or a pool, with everything below it and its git worktrees.
 
 Without NAME, list the bindings."""
 
@@ -16,7 +16,7 @@ from shim import Refusal, printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.with_account(parser, nargs="?")
+    options.with_account(parser, nargs="?", help=options.ACCOUNT_OR_POOL)
     parser.add_argument(
         "dir", metavar="DIR", nargs="?", default=".", help="the default is this one"
     )
@@ -50,16 +50,18 @@ def bind(name: str, directory: str, strict: bool) -> tuple[str, Binding]:
     if not os.path.isdir(real):
         raise Refusal(f"{tilde(real)} is no directory. Make it first, or check the spelling.")
     with config_edits.editing_config() as (registry, editor):
-        accounts = registry.resolve(name)
+        names = config_edits.rule_names(registry, editor, name)
         path = registry.bindings.spelt(real) or real
-        before = registry.config.bindings.get(path, Binding({}))
-        names = {account.provider: account.name for account in accounts}
+        # The binding of a directory that was renamed moves to its new path.
+        former = None if path in registry.config.bindings else registry.bindings.former_path(real)
+        before = registry.config.bindings.get(former or path, Binding({}))
         # Adding the other provider keeps a binding strict. Replacing all of it does not.
         stays_strict = before.strict and not before.accounts.keys() <= names.keys()
         binding = Binding(before.accounts | names, strict or stays_strict)
-        for account in accounts:
-            editor.account(account)
+        if former:
+            editor.binding(former, None)
         editor.binding(path, binding)
+    registry.refresh()  # It records which directory this is, in case it is renamed.
     return path, binding
 
 

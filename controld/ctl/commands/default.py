@@ -1,4 +1,4 @@
-"""Show or set the account that a launch gets where nothing else applies."""
+"""Show or set the account or pool that a launch gets where nothing else applies."""
 
 import argparse
 import os
@@ -13,7 +13,7 @@ from shim import Refusal
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.with_account(parser, nargs="?")
+    options.with_account(parser, nargs="?", help=options.ACCOUNT_OR_POOL)
     parser.add_argument("--strict", action="store_true", help="refuse every other account")
     parser.add_argument(
         "--tmux", action="store_true", help="only for this tmux session, its open panes included"
@@ -39,12 +39,12 @@ def set_for_tmux(
 
 def change(args: argparse.Namespace, session: str) -> None:
     with config_edits.editing_config() as (registry, editor):
-        accounts = registry.resolve(args.name) if args.name else []
-        names = {account.provider: None if args.unset else account.name for account in accounts}
-        names = names or dict.fromkeys(PROVIDERS)
-        if not args.unset:
-            for account in accounts:
-                editor.account(account)
+        names: dict[str, str | None] = dict.fromkeys(PROVIDERS)
+        if args.name and args.unset:
+            pooled = list(registry.pool_providers(args.name))
+            names = dict.fromkeys(pooled or [each.provider for each in registry.resolve(args.name)])
+        elif args.name:
+            names = dict(config_edits.rule_names(registry, editor, args.name))
         if not args.tmux:
             for provider, name in names.items():
                 editor.default(provider, name, args.strict)

@@ -5,7 +5,7 @@ import contextlib
 import os
 import shutil
 
-from controld.ctl import config_edits, connection, output, scripts, shells, statuslines
+from controld.ctl import config_edits, connection, output, scripts, shell_hook, shells, statuslines
 from controld.providers import PROVIDERS
 from controld.store import files, records
 from controld.store import places as store
@@ -38,8 +38,14 @@ def run(args: argparse.Namespace) -> None:
                 install.standard.pop(provider.name, None)
         output.line(f"{provider.name} runs without turnout.")
     if record.value.standard:
+        if record.value.shell_hook:
+            shell_hook.install(places, record.value)
         return
     statuslines.uninstall_pane_label(places["home"])
+    shell_hook.uninstall(places)
+    hooks = [scripts.hook_of(places, provider) for provider in PROVIDERS.values()]
+    if not any(map(os.path.exists, hooks)):
+        files.remove(scripts.fallback_of(places))
     for path in dict.fromkeys([*record.value.shell_files, *shells.startup_files(places["home"])]):
         shells.remove_block(path, record.value.shell_files.get(path, records.Addition()))
     loaded = [shells.script_of(shell, places["data"]) for shell in shells.SHELLS]

@@ -6,26 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 
-from controld import colours
 from controld.accounts.registry import Registry
 from controld.ctl import connection, options, output
-from controld.ctl.checks import Check, accounts, environment
-from controld.ctl.output import screen
+from controld.ctl.checks import Check, accounts, environment, render
 from shim import Refusal
 
-MARKS = {
-    "ok": ("ok", colours.GREEN),
-    "warning": ("warning", colours.YELLOW),
-    "fault": ("FAULT", colours.RED),
-}
-
 configure = options.with_json
-
-
-def render(check: Check) -> str:
-    mark, colour = MARKS[check.status]
-    text = screen.paint(f"{mark:8}", colour, True) + screen.paint(f"{check.name}: {check.detail}")
-    return f"{text}\n{'':8}{screen.dim(check.remedy)}" if check.remedy else text
 
 
 def run(args: argparse.Namespace) -> int:

@@ -2,7 +2,7 @@
 
 from controld.accounts import logins
 from controld.accounts.registry import Registry
-from controld.daemon.placement.placer import Placer
+from controld.daemon.placement.placer import Placer, config_dir
 from controld.daemon.placement.plans import Planner
 from controld.daemon.runtime import Runtime
 from controld.daemon.usage.prober import FIRST_READING, Prober
@@ -52,7 +52,7 @@ class AccountReports:
             "provider": provider.name,
             "account": account and account.name,
             "origin": choice.origin,
-            "dir": account.dir if account else request.env.get(provider.variable),
+            "dir": account.dir if account else config_dir(placement),
             "binary": binary,
             "why": choice.why,
             "strict": bool(choice.only),
@@ -63,9 +63,10 @@ class AccountReports:
     async def resolve(self, request: ResolveRequest) -> Reply:
         """For `ctl run`: the value for TURNOUT_ACCOUNT, and the CLIs' own variables."""
         registry = self._registry
-        if pool := registry.config.pools.get(fold(request.account)):
-            name = pool.name
-            chosen = [account for each in PROVIDERS for account in registry.members(pool, each)[:1]]
+        pools = registry.pool_providers(request.account)
+        if pools:
+            name = request.account
+            chosen = [registry.behind(provider, pool)[0] for provider, pool in pools.items()]
         else:
             chosen = registry.resolve(request.account)
             if len({fold(account.name) for account in chosen}) > 1:

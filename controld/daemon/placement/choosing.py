@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from controld import protocol
-from controld.accounts import discovery
+from controld.accounts import discovery, lineages
 from controld.accounts.registry import Registry
 from controld.daemon.sessions.index import SessionIndex
 from controld.model import STANDARD, Account, Binding, Invocation, Lineage
@@ -25,6 +25,7 @@ class Selected(Struct, frozen=True):
     cwd: str | None
     deliberate: bool  # The user named or bound it, and so expects to hear of anything unusual.
     session: str | None = None  # The one that the launch resumes.
+    callers_dir: bool = False  # The caller chose the config dir, so its spelling is kept.
     must_name_session: bool = False  # Left to itself, the CLI might open another.
 
 
@@ -65,7 +66,7 @@ def soft_default(registry: Registry, provider: str, env: Mapping[str, str]) -> R
     """The default that TURNOUT_DEFAULT or the tmux session gives."""
     if text := env.get("TURNOUT_DEFAULT", "").strip():
         meant, name = names.split(text, PROVIDERS)
-        holders = [each for each in PROVIDERS if registry.named(each, name)]
+        holders = [each for each in PROVIDERS if registry.behind(each, name)]
         # It applies where the provider has that account. A name that nobody has gets refused.
         if not holders or (provider in holders and meant in (None, provider)):
             return Rule(Binding({provider: name}), "the default by TURNOUT_DEFAULT")
@@ -78,16 +79,21 @@ def soft_default(registry: Registry, provider: str, env: Mapping[str, str]) -> R
 def gather_facts(
     registry: Registry,
     provider: Provider,
-    env: Mapping[str, str],
-    callers_cwd: str | None,
+    caller: protocol.Request,
     cwd: str | None,
 ) -> Facts:
     """`cwd` is where the launch works, which a flag can make differ from the caller's."""
-    lineage = protocol.lineage(env)
+    env = caller.env
+    lineage = lineages.inherited(env, caller.pid)
     meant, named = names.split(env.get("TURNOUT_ACCOUNT", ""), PROVIDERS)
     if meant not in (None, provider.name):
         named = ""
     value = registry.chosen_dir(provider, env)
+    if value and value.startswith("~") and not named:
+        raise Refusal(
+            f"{provider.variable} begins with a ~ that the shell did not expand, "
+            'so the CLI would make a folder called "~" here. Write $HOME in its place.'
+        )
     if cwd is None and registry.config.bindings and not named and not value:
         cause = "the working directory is gone, so its binding is unknown."
         raise Refusal(f"{cause} Change to one that exists.")
@@ -99,7 +105,7 @@ def gather_facts(
         registry.config.pools,
         named=named or None,
         environment=provider.variable if value else None,
-        environment_account=account_in(registry, provider, value, callers_cwd) if value else None,
+        environment_account=account_in(registry, provider, value, caller.cwd) if value else None,
         binding=registry.bindings.nearest(cwd, provider.name) if cwd else None,
         parent=None if named or value else parent_account(registry, provider.name, lineage),
         parent_chosen=lineage.chosen,
@@ -112,8 +118,8 @@ def check_allowed(
     registry: Registry, target: Account, cwd: str | None, env: Mapping[str, str]
 ) -> None:
     """A strict rule in a session's directory holds for its moves too."""
-    only_tmux = {"TMUX": env.get("TMUX", "")}
-    facts = gather_facts(registry, PROVIDERS[target.provider], only_tmux, cwd, cwd or "/")
+    caller = protocol.Request(cwd=cwd, env={"TMUX": env.get("TMUX", "")})
+    facts = gather_facts(registry, PROVIDERS[target.provider], caller, cwd or "/")
     selection.strict_rule(facts, target, "asked for")
 
 
@@ -132,7 +138,7 @@ class Chooser:
         """`needs_session_id`: find out what `--continue` means even with only one account."""
         env, several = request.env, self._registry.has_several(provider.name)
         cwd = working_directory(request.cwd, env, call.cwd)
-        facts, must_name = gather_facts(self._registry, provider, env, request.cwd, cwd), False
+        facts, must_name = gather_facts(self._registry, provider, request, cwd), False
         if call.session:
             facts = replace(facts, session=call.session)
             if several:
@@ -142,9 +148,10 @@ class Chooser:
             must_name |= needs_session_id and facts.session is not None
         choice = self._in_callers_home(provider, selection.select(facts), env)
         deliberate = choice.origin in ("named", "directory") or bool(choice.only)
+        callers_dir = choice.origin == "environment"
         if call.kind != "command":
             choice = self._with_other_credentials(provider, call, facts, choice, env, args, cwd)
-        return Selected(choice, cwd, deliberate, facts.session, must_name)
+        return Selected(choice, cwd, deliberate, facts.session, callers_dir, must_name)
 
     async def _with_holder(self, facts: Facts, session: str, cwd: str | None) -> Facts:
         found = await self._sessions.look_up(facts.provider, session, cwd)
@@ -163,7 +170,7 @@ class Chooser:
     ) -> tuple[Facts, bool]:
         """Also returns whether the command line must name the session."""
         first = next(selection.candidates(facts))
-        stands_alone = first.chosen or bool(selection.select(facts).only)
+        stands_alone = first.chosen or selection.select(facts).pinned
         if not first.account:
             return facts, False
         pool = None if stands_alone else self._registry.pools.get(first.account.key)
@@ -201,10 +208,14 @@ class Chooser:
     ) -> Choice:
         """A key in the environment or in a settings file outranks the account's login."""
         account = choice.account
-        if override := provider.arguments.override(call, env):
+        if override := provider.keys.in_environment(call, env):
             pooled = account is not None and account.key in self._registry.pools
-            bound = bool(account and facts.binding and facts.binding.binding.names(account))
+            bound = bool(facts.binding and selection.admits(facts, facts.binding, account))
             choice = selection.overridden(choice, override, pooled, bound)
-        if choice.account and cwd and (settings := provider.outranking(choice.account, args, cwd)):
+        if (
+            choice.account
+            and cwd
+            and (settings := provider.keys.in_settings(choice.account, args, cwd))
+        ):
             choice = selection.outranked(choice, choice.account.name, settings)
         return choice

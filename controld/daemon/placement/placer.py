@@ -30,7 +30,7 @@ from controld.rules import wording
 from controld.rules.fallback import Decision, Problem
 from controld.spelling import quote
 from controld.store import receipts
-from shim import Refusal
+from shim import Refusal, marks
 
 
 class Placement(Struct, frozen=True):
@@ -41,6 +41,7 @@ class Placement(Struct, frozen=True):
     call: Invocation
     selected: Selected
     terms: Terms
+    usual_dir: str | None  # The value of the provider's variable for the standard account.
 
     @property
     def fallback_pool(self) -> Pool | None:
@@ -50,11 +51,23 @@ class Placement(Struct, frozen=True):
         return wording.sentence(problem, zones.time_format(self.request.env.get("TZ")))
 
 
+def config_dir(placement: Placement) -> str | None:
+    """The value for the provider's variable."""
+    choice, variable = placement.selected.choice, placement.provider.variable
+    owner = choice.account or choice.host
+    callers = placement.request.env.get(variable)
+    if placement.selected.callers_dir:
+        return callers
+    if owner:
+        return owner.value
+    # No account is involved, so the CLI gets what it would have had without the shell hook.
+    return placement.usual_dir if marks.set_by_hook(placement.request.env, variable) else callers
+
+
 def new_receipt(placement: Placement, binary: str) -> Receipt:
     request, call, choice = placement.request, placement.call, placement.selected.choice
     account, env, now = choice.account, request.env, time.time()
     wait = terms.requested_wait(env) if placement.terms.guarded else 0
-    dir_is_ours = account is not None and choice.origin != "environment"
     continues_session = not call.fork and call.kind != "command"
     return Receipt(
         id=os.urandom(5).hex(),
@@ -68,7 +81,7 @@ def new_receipt(placement: Placement, binary: str) -> Receipt:
         birth=system.birth(request.pid),
         account=account.name if account else None,
         key=account.key if account else None,
-        value=account.value if account and dir_is_ours else env.get(placement.provider.variable),
+        value=config_dir(placement),
         why=choice.why,
         cwd=placement.selected.cwd,
         tmux=notifier.tmux_pane(env),
@@ -81,7 +94,7 @@ def new_receipt(placement: Placement, binary: str) -> Receipt:
         pool=placement.terms.pool.name if placement.terms.pool else None,
         mode=terms.requested_mode(env),
         movable=placement.terms.movable,
-        only=choice.only,
+        only=choice.only if choice.pinned else None,
         dropped=choice.drop,
         wrapped=placement.terms.wrapped,
         deadline=now + wait if wait else None,
@@ -117,7 +130,8 @@ class Placer:
         needs_id = terms.may_be_guarded(self._registry, env, call)
         selected = await self._chooser.select(provider, call, request, request.args, needs_id)
         own_terms = terms.terms_of(self._registry, env, call, selected)
-        return Placement(request, provider, call, selected, own_terms)
+        usual_dir = self._registry.install.value.standard.get(provider.name)
+        return Placement(request, provider, call, selected, own_terms, usual_dir)
 
     async def decide(self, placement: Placement, account: Account) -> Decision:
         """Whether to start on another account. Refuses one on which nothing may run."""
@@ -142,7 +156,8 @@ class Placer:
     async def answer(self, request: LaunchRequest, earlier: Receipt | None = None) -> Reply:
         """A shim's first request waits for no probe and no move.
 
-        Where one is needed, the shim is told to ask again, and then brings the `earlier` receipt.
+        Where one is needed, the shim is told to ask again, and then brings the `earlier` receipt
+        or says that it is `patient`.
         """
         provider = provider_named(request.provider)
         self._prober.note_use(provider.name)
@@ -161,8 +176,30 @@ class Placer:
         account = placement.selected.choice.account
         if not account:
             return await self._start(placement, receipt, [])
+        if self._replaced_logins(placement, account):
+            if not request.patient and not earlier:
+                return {"again": True}
+            await self.check_logins(placement, account)
         self._note_use_of(provider, account, receipt)
         return await self._start_where_there_is_room(placement, receipt, account)
+
+    def _replaced_logins(self, placement: Placement, account: Account) -> list[Account]:
+        """Of the accounts that the launch may get, those whose credential changed unprobed."""
+        registry = self._registry
+        if placement.call.kind == "command" or not registry.has_several(account.provider):
+            return []
+        changed = []
+        for member in self._fallbacks.reach(account, placement.fallback_pool):
+            if registry.record_of(member).login and logins.needs_check(registry, member):
+                # A probe that failed since then would only fail again.
+                written_at = system.modified(placement.provider.profile.credential(member))
+                if (self._prober.state_of(member).last_at or 0) < written_at:
+                    changed.append(member)
+        return changed
+
+    async def check_logins(self, placement: Placement, account: Account) -> None:
+        """Only the CLI can tell whether a new credential file holds the same login."""
+        await self._prober.refresh(self._replaced_logins(placement, account), FRESH_READING)
 
     def _launch_that_was_handed_back(self, request: LaunchRequest) -> Launch | None:
         """The launch that ran another tool's shim, if this request is that shim calling ours."""

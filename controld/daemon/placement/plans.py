@@ -6,7 +6,7 @@ import time
 from msgspec.structs import replace
 
 from controld import protocol
-from controld.accounts import commands, launching, sharing
+from controld.accounts import commands, launching, lineages, sharing
 from controld.accounts.registry import Registry
 from controld.daemon.launches.launch import Launch
 from controld.daemon.launches.processes import LAUNCH_VARIABLE
@@ -20,7 +20,7 @@ from controld.providers.interface import Resumption
 from controld.rules.switching import CONTINUE
 from controld.store import places
 from controld.store.receipts import Receipts
-from shim import search
+from shim import marks, search
 
 # These speak of one launch, so what that launch starts does not inherit them.
 NOT_INHERITED = ("TURNOUT_ACCOUNT", "TURNOUT_MODE", "TURNOUT_WAIT")
@@ -159,9 +159,9 @@ class Planner:
         plan = self.start(request, replace(receipt, binary=self.find_binary(request)), args, say)
         return plan | {"cwd": cwd if cwd != own_cwd else None}
 
-    def _lineage(self, inherited: Lineage, receipt: Receipt) -> Lineage:
+    def _lineage(self, request: LaunchRequest, receipt: Receipt) -> Lineage:
         """A dir that the caller chose stays a choice for the launches inside this one."""
-        provider = receipt.provider
+        provider, inherited = receipt.provider, lineages.inherited(request.env, request.pid)
         set_by_us = receipt.origin != "environment" or receipt.switch is not None
         accounts = {name: key for name, key in inherited.accounts.items() if name != provider}
         values = {name: value for name, value in inherited.values.items() if name != provider}
@@ -169,7 +169,8 @@ class Planner:
             accounts[provider] = receipt.key
         if receipt.value and set_by_us:
             values[provider] = receipt.value
-        return Lineage(provider, receipt.chosen, accounts, values)
+        lineage = Lineage(provider, receipt.chosen, accounts, values)
+        return lineages.started_by(lineage, receipt.pid, receipt.birth, request.env)
 
     def _environment(self, request: LaunchRequest, receipt: Receipt) -> dict[str, str | None]:
         """The changes to the caller's environment. None unsets a variable."""
@@ -178,12 +179,15 @@ class Planner:
         changes[LAUNCH_VARIABLE] = receipt.id
         if env.get("_", "").startswith(f"{where['data']}/"):
             changes["_"] = receipt.binary  # The shell's record of the command that it ran.
-        if receipt.origin == "override":
+        if receipt.origin == "override" and receipt.value == env.get(provider.variable):
             return changes
+        # From here on the lineage says that the dir is turnout's, so the hook's mark goes.
+        if marks.mark_of(provider.variable) in env:
+            changes[marks.mark_of(provider.variable)] = None
         changes[provider.variable] = receipt.value
-        changes[protocol.PARENT] = protocol.dumps(self._lineage(protocol.lineage(env), receipt))
+        changes[protocol.PARENT] = protocol.dumps(self._lineage(request, receipt))
         changes.update(commands.user_name(env))
-        if provider.hooks:
+        if provider.hooks and receipt.origin != "override":
             plugin = places.plugin(where, provider.name)
             in_terminal = receipt.kind == "terminal" and request.tty
             wanted = in_terminal and self._registry.has_several(provider.name)

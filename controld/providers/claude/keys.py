@@ -1,28 +1,61 @@
-"""Keys in a project's settings or in --settings, which outrank the login."""
+"""What outranks a Claude login: a key or another service, in the environment or in settings."""
 
 import os
 from collections.abc import Iterator, Sequence
 
 from controld import system
-from controld.model import Account
+from controld.model import Account, Invocation, Override, Progress
 from controld.providers import decoding, disk, flags
 from controld.providers.claude import arguments
-from controld.providers.interface import Json
+from controld.providers.claude.variables import IN_SETTINGS, TABLE
+from controld.providers.interface import Env, Json
 from controld.text import tilde
 
+VARIABLES = tuple(TABLE)
+ADAPTER_VARIABLE = "CLAUDE_CODE_EXECUTABLE"
+BASE_URL, OWN_SERVICE = "ANTHROPIC_BASE_URL", "https://api.anthropic.com"
 HELPER = "apiKeyHelper"
 CALLERS_OWN = ("/dev/fd/", "/dev/stdin", "/proc/")  # Such a path means another file in the daemon.
+CREDENTIAL_KINDS = {"key": "an API key", "token": "a token"}
+
+# For each setting that can outrank the login and is present, whether it is on. No value is kept.
+Switches = dict[str, bool]
 
 
-def said_of(settings: Json) -> dict[str, bool]:
-    """For each such setting that is there, whether it is on. No value is kept."""
-    env = decoding.mapping(settings, "env")
-    found = {name: bool(env[name]) for name in arguments.API_KEYS if name in env}
-    found |= {name: arguments.is_on(str(env[name])) for name in arguments.CLOUDS if name in env}
-    return found | ({HELPER: bool(settings[HELPER])} if HELPER in settings else {})
+def in_environment(call: Invocation, env: Env) -> Override | None:
+    if call.aimed:
+        return Override((call.aimed,), elsewhere=True)
+    active = [name for name in TABLE if name in env and TABLE[name].takes_effect(env[name])]
+    if not active:
+        return None
+    services = [name for name in active if TABLE[name].other_service]
+    if services:
+        return Override(tuple(services), elsewhere=True)
+    # Dropping only the key would send the subscription's token to that other service.
+    if env.get(BASE_URL, "").rstrip("/") not in ("", OWN_SERVICE):
+        return Override((*active, BASE_URL), elsewhere=True)
+    return Override(tuple(active), elsewhere=False)
 
 
-_file = disk.Cached(lambda data: said_of(decoding.parsed(data)))
+def switches_in(settings: Json) -> Switches:
+    found = {
+        name: value is not None and IN_SETTINGS[name].takes_effect(str(value))
+        for name, value in decoding.mapping(settings, "env").items()
+        if name in IN_SETTINGS
+    }
+    if HELPER in settings:
+        found[HELPER] = bool(settings[HELPER])
+    return found
+
+
+_file = disk.Cached(lambda data: switches_in(decoding.parsed(data)))
+
+
+def repository_top(cwd: str) -> str | None:
+    for folder in system.ancestors(cwd):
+        if os.path.exists(f"{folder}/.git"):
+            return folder
+    return None
 
 
 def project_files(cwd: str, sources: list[str]) -> Iterator[str]:
@@ -35,28 +68,43 @@ def project_files(cwd: str, sources: list[str]) -> Iterator[str]:
                 yield path
 
 
-def repository_top(cwd: str) -> str | None:
-    return next(
-        (folder for folder in system.ancestors(cwd) if os.path.exists(f"{folder}/.git")), None
-    )
-
-
-def outranking(account: Account, args: Sequence[str], cwd: str) -> list[str]:
-    given = (
-        flags.options(arguments.scan(args))
-        if any(word.startswith("--setting") for word in args)
-        else {}
-    )
-    sources = given.get("--setting-sources", "project,local").replace(" ", "").split(",")
-    # In the home, the project's settings are the standard account's own.
-    layers = [
-        (path, _file(path))
-        for path in project_files(cwd, sources)
-        if os.path.dirname(path) != account.real
-    ]
-    if (extra := given.get("--settings", "")).lstrip().startswith("{"):
-        layers.append(("--settings", said_of(decoding.parsed(extra))))
+def layers(account: Account, args: Sequence[str], cwd: str) -> Iterator[tuple[str, Switches]]:
+    """The settings that are not the account's own, and where each is from. The last one wins."""
+    given = {}
+    if any(word.startswith("--setting") for word in args):
+        given = flags.options(arguments.scan(args))
+    sources = given.get("--setting-sources", "user,project,local").replace(" ", "").split(",")
+    shared = f"{account.dir}/settings.json"
+    if "user" in sources and "settings" in account.share and os.path.islink(shared):
+        yield os.path.realpath(shared), _file(shared) or {}
+    for path in project_files(cwd, sources):
+        # In the home, the project's settings are the standard account's own.
+        if os.path.dirname(path) != account.real:
+            found = _file(path) or {}
+            taken = [name for name in found if name == HELPER or IN_SETTINGS[name].from_project]
+            yield path, {name: found[name] for name in taken}
+    extra = given.get("--settings", "")
+    if extra.lstrip().startswith("{"):
+        yield "--settings", switches_in(decoding.parsed(extra))
     elif extra and not extra.startswith(CALLERS_OWN):
-        layers.append(("--settings", _file(os.path.join(cwd, extra))))
-    last = {name: (on, where) for where, said in layers for name, on in (said or {}).items()}
-    return [f"{name} in {tilde(where)}" for name, (on, where) in last.items() if on]
+        yield "--settings", _file(os.path.join(cwd, extra)) or {}
+
+
+def in_settings(account: Account, args: Sequence[str], cwd: str) -> list[str]:
+    last = {}
+    for where, switches in layers(account, args, cwd):
+        for name, on in switches.items():
+            last[name] = where if on else None
+    return [f"{name} in {tilde(where)}" for name, where in last.items() if where]
+
+
+def read_payer(line: bytes, progress: Progress) -> None:
+    """Claude records the route of its requests each time that it opens a session."""
+    if b"api-request-route" not in line[:64]:
+        return
+    record = decoding.parsed(line)
+    service = decoding.text(record, "provider")
+    if service and service != "anthropic":
+        progress.payer = f"the service {service}"
+    else:
+        progress.payer = CREDENTIAL_KINDS.get(decoding.text(record, "credential") or "")

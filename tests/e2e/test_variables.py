@@ -1,0 +1,170 @@
+"""The variables that turnout knows to outrank a login, against the names in the pinned binaries."""
+
+import mmap
+import re
+
+import pytest
+
+from controld.providers import PROVIDERS
+from tests.rig.world import CLIS
+
+BINARIES = {
+    "claude": "@anthropic-ai/claude-code/bin/claude.exe",
+    "codex": "@openai/codex-*/vendor/*/bin/codex",
+}
+PREFIXES = {"claude": ("ANTHROPIC_", "CLAUDE_"), "codex": ("OPENAI_", "CODEX_", "CHATGPT_")}
+# A name with one of these could pick a credential, a service or a store.
+SUSPECT = re.compile(
+    "KEY|TOKEN(?!S)|AUTH|CRED|SECRET|BEARER|LOGIN|IDENTITY|FEDERATION|SPIFFE|PROFILE|ORGANIZATION"
+    "|HEADERS|CODE_USE_|PROVIDER|GATEWAY|SIMPLE|_URL|SOCKET|STORAGE|CONFIG_DIR|_HOME$|SETTINGS_PATH"
+)
+# The binaries store many strings end to end, so only the start of a long run is one name.
+LONGEST_NAME = 44
+# Why the other suspects leave the login in charge.
+HARMLESS = {
+    "claude": {
+        "They only take effect together with a variable that turnout knows.": """
+            ANTHROPIC_AWS_API_KEY ANTHROPIC_AWS_BASE_URL ANTHROPIC_BEDROCK_BASE_URL
+            ANTHROPIC_BEDROCK_MANTLE_BASE_URL ANTHROPIC_CONFIG_DIR ANTHROPIC_FOUNDRY_API_KEY
+            ANTHROPIC_FOUNDRY_AUTH_TOKEN ANTHROPIC_FOUNDRY_BASE_URL ANTHROPIC_GOOGLE_CLOUD_BASE_URL
+            ANTHROPIC_IDENTITY_TOKEN ANTHROPIC_IDENTITY_TOKEN_FILE ANTHROPIC_ORGANIZATION_ID
+            ANTHROPIC_VERTEX_BASE_URL ANTHROPIC_VERTEX_PROJECT_ID ANTHROPIC_WORKSPACE_ID
+            CLAUDE_CODE_FEDERATION_CACHE_DIR CLAUDE_CODE_GOOGLE_CREDENTIAL_HOSTS
+            CLAUDE_CODE_HOST_AUTH_ASK_AT_START CLAUDE_CODE_HOST_AUTH_ENV_VAR
+            CLAUDE_CODE_HOST_AUTH_REFRESH_TIMEOUT_MS CLAUDE_CODE_HOST_AUTH_WAIT
+            CLAUDE_CODE_HOST_CREDS_FILE CLAUDE_CODE_HOST_GATEWAY_KEY_HELPER
+            CLAUDE_CODE_HOST_GATEWAY_LINEAGE CLAUDE_CODE_HOST_OWNED_CONFIG_DIR
+            CLAUDE_CODE_HOST_ROUTES_TO_PROVIDER CLAUDE_CODE_LAUNCHER_RUNS_API_KEY_HELPER
+            CLAUDE_CODE_SKIP_ANTHROPIC_AWS_AUTH CLAUDE_CODE_SKIP_ANTHROPIC_GOOGLE_CLOUD_AUTH
+            CLAUDE_CODE_SKIP_AWS_CRED_CACHE CLAUDE_CODE_SKIP_BEDROCK_AUTH
+            CLAUDE_CODE_SKIP_FOUNDRY_AUTH CLAUDE_CODE_SKIP_GOOGLE_CREDENTIAL_CHECK
+            CLAUDE_CODE_SKIP_MANTLE_AUTH CLAUDE_CODE_SKIP_PROFILE CLAUDE_CODE_SKIP_VERTEX_AUTH
+            CLAUDE_CODE_STOP_ON_UNUSABLE_PROFILE
+        """,
+        "They were set to a made-up value, and the login still paid.": """
+            CLAUDE_API_KEY CLAUDE_BG_AUTH_SNAPSHOT_PATH CLAUDE_CODE_HFI_BEARER_TOKEN
+            CLAUDE_CODE_MANAGED_SETTINGS_PATH CLAUDE_CODE_OAUTH_REFRESH_TOKEN
+            CLAUDE_CODE_ORGANIZATION_UUID CLAUDE_CODE_REMOTE_SETTINGS_PATH
+            CLAUDE_CODE_SDK_HAS_OAUTH_REFRESH CLAUDE_CODE_SESSIONS_OAUTH_TOKEN
+            CLAUDE_CODE_SESSION_ACCESS_TOKEN
+        """,
+        "They change the route to the service, and not the credential.": """
+            ANTHROPIC_BASE_URL CLAUDE_CODE_API_BASE_URL CLAUDE_CODE_ASSUME_FIRST_PARTY_BASE_URL
+            CLAUDE_CODE_CLIENT_KEY CLAUDE_CODE_CLIENT_KEY_PASSPHRASE
+            CLAUDE_CODE_ENABLE_GATEWAY_MODEL_DISCOVERY CLAUDE_CODE_ENABLE_PROXY_AUTH_HELPER
+            CLAUDE_CODE_GATEWAY_HINT_HEADERS CLAUDE_CODE_PROXY_AUTHENTICATE CLAUDE_CODE_PROXY_URL
+        """,
+        "They tune how the login is obtained or refreshed.": """
+            CLAUDE_AI_AUTHORIZE_URL CLAUDE_CODE_AUTH_FAIL_EXIT_MS
+            CLAUDE_CODE_DISABLE_AUTH_REFRESH_LOCK CLAUDE_CODE_DISABLE_EARLY_KEY_GUARD
+            CLAUDE_CODE_DISABLE_STARTUP_TOKEN_ASK CLAUDE_CODE_FORCE_WINDOWS_CREDMAN
+            CLAUDE_CODE_OAUTH_401_WAIT_MS CLAUDE_CODE_OAUTH_CLIENT_ID CLAUDE_CODE_OAUTH_SCOPES
+            CLAUDE_CODE_SDK_HAS_HOST_AUTH_REFRESH CLAUDE_CODE_SDK_HAS_SESSIONS_OAUTH_REFRESH
+            CLAUDE_LOCAL_OAUTH_API_BASE CLAUDE_LOCAL_OAUTH_APPS_BASE CLAUDE_LOCAL_OAUTH_CONSOLE_BASE
+            CLAUDE_TRUSTED_DEVICE_TOKEN
+        """,
+        "They belong to other services, or to Claude's own helper processes.": """
+            ANTHROPIC_ENVIRONMENT_KEY ANTHROPIC_WEBHOOK_SIGNING_KEY ANTHROPIC_WORK_SECRET
+            CLAUDE_AI_ORIGIN CLAUDE_BG_CLAIM_AUTH CLAUDE_BG_GATEWAY_ROUTED
+            CLAUDE_BG_GATEWAY_WITHHELD CLAUDE_BG_PTY_AUTH CLAUDE_BG_RV_AUTH
+            CLAUDE_BG_SESSION_CREDENTIAL CLAUDE_BG_SOCKET_TOKENS_PATH CLAUDE_BRIDGE_BASE_URL
+            CLAUDE_BRIDGE_OAUTH_TOKEN CLAUDE_BRIDGE_SESSION_INGRESS_URL
+            CLAUDE_CODE_ARTIFACTS_API_BASE_URL CLAUDE_CODE_ARTIFACTS_API_TOKEN
+            CLAUDE_CODE_ARTIFACT_ASSET_BASE_URL CLAUDE_CODE_ARTIFACT_LIVE_BASE_URL
+            CLAUDE_CODE_ARTIFACT_SYNC_BASE_URL CLAUDE_CODE_ARTIFACT_VIEWER_BASE_URL
+            CLAUDE_CODE_CCR_WORKER_SOCKET CLAUDE_CODE_CLIENT_DATA_URL
+            CLAUDE_CODE_DESIGN_OAUTH_CLIENT_ID CLAUDE_CODE_DEV_RAW_CHANGELOG_URL
+            CLAUDE_CODE_GB_BASE_URL CLAUDE_CODE_HOST_HYBRID_ORGANIZATION_UUID
+            CLAUDE_CODE_MARKETPLACE_URL CLAUDE_CODE_MCP_SERVER_URL CLAUDE_CODE_MCP_SERVE_AUTH_TOKEN
+            CLAUDE_CODE_MEMORY_API_BASE_URL CLAUDE_CODE_MEMORY_API_TOKEN
+            CLAUDE_CODE_MESSAGING_SOCKET CLAUDE_CODE_MESSAGING_TOKEN CLAUDE_CODE_MODEL_CATALOG_URL
+            CLAUDE_CODE_PLUGIN_ARCHIVE_URL CLAUDE_CODE_REMOTE_SDK_URL
+            CLAUDE_CODE_REMOTE_SLACK_THREAD_URL CLAUDE_CODE_REMOTE_TOOLS_PIN_STORED_LOGIN
+            CLAUDE_CODE_SESSION_IDENTITY_TOKEN CLAUDE_CODE_SHELL_HANDOVER_KEY
+            CLAUDE_CODE_SLACK_TAG_TOKEN CLAUDE_CODE_WEBSOCKET_AUTH_FILE_DESCRIPTOR
+            CLAUDE_GATEWAY_ALLOW_LOOPBACK CLAUDE_GATEWAY_DRAIN_TIMEOUT_MS
+            CLAUDE_GATEWAY_IDP_CONNECT_BY_HOSTNAME CLAUDE_GATEWAY_KEY_EXCHANGES
+            CLAUDE_GATEWAY_LOG_FORMAT CLAUDE_GATEWAY_LOG_LEVEL
+            CLAUDE_GATEWAY_PROXY_IS_EGRESS_BOUNDARY CLAUDE_HOSTVM_BUNDLE_HOST
+            CLAUDE_PACKAGE_INDEX_URL CLAUDE_REMOTE_TOOLS_BRIDGE_URL CLAUDE_RUNNER_API_BASE_URL
+            CLAUDE_RUNNER_GIT_MOUNT_URL CLAUDE_RUNNER_PRIMARY_REPO_URL CLAUDE_RUNNER_REPO_URL
+            CLAUDE_SESSION_IDENTITY_TOKEN_FILE CLAUDE_SESSION_INGRESS_TOKEN_FILE
+        """,
+        "They only sound like it.": """
+            ANTHROPIC_SECRET_PLACEHOLDER_ CLAUDE_CC_KEEP_HEX_HOME CLAUDE_CHROME_TAB_GROUP_KEY
+            CLAUDE_CODE_API_KEY_HELPER_TTL_MS CLAUDE_CODE_ARG_KEY_SHAPE
+            CLAUDE_CODE_CUSTOM_HEADERS_HELPER_TTL_MS CLAUDE_CODE_ENABLE_TOKEN_USAGE_ATTACHMENT
+            CLAUDE_CODE_FLEETVIEW_SIMPLE CLAUDE_CODE_GATEWAY_MODEL_DISCOVERY_TIMEOUT_MS
+            CLAUDE_CODE_IDLE_TOKEN_THRESHOLD CLAUDE_CODE_OTEL_HEADERS_HELPER_DEBOUNCE_MS
+            CLAUDE_CODE_PROFILE_QUERY CLAUDE_CODE_PROFILE_STARTUP
+            CLAUDE_CODE_PROXY_AUTH_HELPER_TTL_MS CLAUDE_CODE_RESUME_TOKEN_THRESHOLD
+            CLAUDE_CODE_SIMPLE_SYSTEM_PROMPT CLAUDE_CODE_SPEND_TAGS_ORGANIZATION
+            CLAUDE_CODE_TETHER_LIVE CLAUDE_CODE_USE_CCR_V2 CLAUDE_CODE_USE_COWORK_PLUGINS
+            CLAUDE_CODE_USE_NATIVE_FILE_SEARCH CLAUDE_CODE_USE_POWERSHELL_TOOL
+        """,
+    },
+    "codex": {
+        "They only take effect together with a variable or flag that turnout knows.": """
+            CODEX_AGENT_IDENTITY_AUTHAPI_BASE_URL CODEX_AGENT_IDENTITY_JWKS_BASE_URL
+            CODEX_AUTHAPI_BASE_URL CODEX_OSS_BASE_URL OPENAI_SPIFFE_AUDIENCE OPENAI_SPIFFE_ID
+            OPENAI_WORKLOAD_IDENTITY_CONTEXT
+        """,
+        "They were set to a made-up value, and the login still paid.": """
+            CODEX_AUTH OPENAI_API_KEY OPENAI_ORGANIZATION
+        """,
+        "They change the route to the service, and not the credential.": """
+            CHATGPT_BASE_URL CODEX_APP_SERVER_CHATGPT_BASE_URL OPENAI_BASE_URL
+        """,
+        "They tune how the login is obtained or refreshed.": """
+            CHATGPT_TOKEN_STDIN CODEX_APP_SERVER_LOGIN_CLIENT_ID CODEX_APP_SERVER_LOGIN_ISSUER
+            CODEX_REFRESH_TOKEN_URL_OVERRIDE CODEX_REVOKE_TOKEN_URL_OVERRIDE
+        """,
+        "They belong to other services, or to Codex's own helper processes.": """
+            CODEX_CONNECTORS_TOKEN CODEX_EXEC_SERVER_NOISE_AUTH_TOKEN
+            CODEX_EXEC_SERVER_NOISE_REGISTRY_URL CODEX_EXEC_SERVER_URL
+            CODEX_GITHUB_PERSONAL_ACCESS_TOKEN CODEX_GUARDIAN_DECISIONS_API_KEY
+            CODEX_NETWORK_PROXY_BROKERED_CREDENTIALS CODEX_NETWORK_PROXY_CREDENTIAL_BROKER_ACTIVE
+            CODEX_URL
+        """,
+        "They hold no login.": """
+            CODEX_PERMISSION_PROFILE CODEX_SQLITE_HOME CODEX_TUI_DISABLE_KEYBOARD_ENHANCEMENT
+        """,
+    },
+}
+
+
+def names_in(path, prefixes):
+    start = re.compile(f"(?<!_)(?={'|'.join(prefixes)})")
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        runs = {run for each in prefixes for run in re.findall(f"{each}[A-Z0-9_]+".encode(), data)}
+    return {name for run in runs for name in start.split(run.decode()) if name}
+
+
+def classified(provider):
+    harmless = " ".join(HARMLESS[provider].values()).split()
+    return {PROVIDERS[provider].variable, *PROVIDERS[provider].keys.VARIABLES, *harmless}
+
+
+def is_one_of(found, known):
+    """A known name, one that runs on into the next string, or one that the compiler cut short."""
+    runs_on = any(found.startswith(name) and not found.startswith(f"{name}_") for name in known)
+    return runs_on or any(name.startswith(found) for name in known)
+
+
+def unclassified(names, provider):
+    known = classified(provider)
+    suspects = [name for name in names if SUSPECT.search(name[:LONGEST_NAME])]
+    return sorted(name[:80] for name in suspects if not is_one_of(name, known))
+
+
+def test_every_suspect_in_the_binary_is_classified(provider):
+    (binary,) = CLIS.parent.glob(BINARIES[provider])
+    names = names_in(binary, PREFIXES[provider])
+    assert unclassified(names, provider) == []
+    listed = PROVIDERS[provider].keys.VARIABLES
+    assert [name for name in listed if not any(name in found for found in names)] == []
+
+
+@pytest.mark.parametrize("name", ["CLAUDE_CODE_USE_NEWCLOUD", "ANTHROPIC_API_KEY_FILE"])
+def test_a_new_name_would_be_noticed(name):
+    assert unclassified({name, "ANTHROPIC_API_KEYNEXT_STRING"}, "claude") == [name]

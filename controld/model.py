@@ -34,6 +34,7 @@ Step = Literal[
 ]
 EventKind = Literal[
     "launch",
+    "exec",
     "end",
     "fallback",
     "limit",
@@ -273,6 +274,7 @@ class Progress(Struct):
     effort: str | None = None
     effort_at: float = 0
     permissions: str | None = None
+    payer: str | None = None  # What pays for its requests, if that is known to be no login.
     cwd: str | None = None
     readings: list[Reading] = []
     last_reading: Reading | None = None  # The newest of the current turn.
@@ -385,3 +387,6 @@ class Lineage(Struct):
     accounts: dict[str, str] = field(default_factory=dict)  # Provider to account key.
     # Provider to the value that turnout gave its variable.
     values: dict[str, str] = field(default_factory=dict)
+    pid: int = 0  # The launch's process, and the variables that name its terminal.
+    birth: float | None = None
+    terminal: dict[str, str] = field(default_factory=dict)

@@ -35,6 +35,7 @@ class LaunchRequest(Request, kw_only=True):
     args: list[str] = []
     tty: bool = False
     binary: str | None = None
+    patient: bool = False  # It was told to ask `again`, because a probe has to come first.
 
 
 class NextRequest(LaunchRequest, kw_only=True):
@@ -51,6 +52,21 @@ class HookRequest(Request, kw_only=True):
 
 class WhichRequest(Request):
     provider: str | None = None
+
+
+class ShellRequest(Request):
+    """From the shell hook: what the shell should export in its directory."""
+
+
+class ExecRequest(Request, kw_only=True):
+    """From `ctl run` and `ctl exec`: the environment to start a program in."""
+
+    program: str
+    found: bool = True  # One that is not on PATH will not start, and is not recorded.
+
+
+class AuditRequest(Request):
+    """Look now for sessions that ran outside the shims, and record a `mismatch` for each."""
 
 
 class ResolveRequest(Request, kw_only=True):
@@ -162,6 +178,9 @@ AnyRequest = (
     | NextRequest
     | HookRequest
     | WhichRequest
+    | ShellRequest
+    | ExecRequest
+    | AuditRequest
     | ResolveRequest
     | ListRequest
     | PsRequest

@@ -67,6 +67,8 @@ def main(places: "Places", provider: str, bundled: bool = False) -> "NoReturn":
 
             execute(off.plan(places, request), args)
         plan = ask(places, "launch", request)
+        if plan.get("again"):
+            plan = ask(places, "launch", request | {"patient": True})
         if plan.get("wrap"):
             from shim import wrap
 

@@ -24,10 +24,13 @@ from controld.daemon.failover.terminal import TerminalDriver
 from controld.daemon.launches.follower import Follower
 from controld.daemon.launches.notifier import Notifier
 from controld.daemon.launches.table import LaunchTable
+from controld.daemon.placement import exports
+from controld.daemon.placement.auditor import Auditor
 from controld.daemon.placement.choosing import Chooser
 from controld.daemon.placement.fallbacks import Fallbacks
 from controld.daemon.placement.placer import Placer
 from controld.daemon.placement.plans import Planner
+from controld.daemon.placement.programs import Programs
 from controld.daemon.polling import Poller
 from controld.daemon.runtime import Runtime
 from controld.daemon.sessions.index import SessionIndex
@@ -67,6 +70,8 @@ class App:
         placer = Placer(
             registry, chooser, fallbacks, planner, launches, sessions, mover, prober, events
         )
+
+        auditor = Auditor(runtime, registry, history, launches, sessions, events)
 
         switcher = Switcher(receipts, launches)
         handover = Handover(registry, sessions, mover, events)
@@ -118,6 +123,9 @@ class App:
             protocol.StatuslineRequest: status_lines.answer,
             protocol.WhichRequest: accounts.which,
             protocol.ResolveRequest: accounts.resolve,
+            protocol.ShellRequest: functools.partial(exports.for_shell, registry),
+            protocol.ExecRequest: Programs(registry, placer, events).answer,
+            protocol.AuditRequest: auditor.answer,
             protocol.ListRequest: accounts.listing,
             protocol.PsRequest: running.answer,
             protocol.UsageRequest: usage.answer,
@@ -143,4 +151,5 @@ class App:
             self.poller.do_slow_duties,
             SetupWatcher(registry).run,
             ledger.keep_current,
+            auditor.run,
         ]

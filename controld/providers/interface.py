@@ -43,8 +43,6 @@ class Resumption(Struct, frozen=True):
 class Arguments(Protocol):
     def parse(self, args: Sequence[str], tty: bool) -> Invocation: ...
 
-    def override(self, call: Invocation, env: Env) -> Override | None: ...
-
     def by_id(self, args: Sequence[str], session: str) -> list[str]:
         """The same call, on this session instead of the newest."""
 
@@ -66,6 +64,23 @@ class Arguments(Protocol):
 
     def briefed(self, path: str) -> list[str]:
         """A fresh terminal session that is given the text of this file."""
+
+
+class Keys(Protocol):
+    """What can pay in the place of an account's login."""
+
+    @property
+    def VARIABLES(self) -> tuple[str, ...]:
+        """Every variable that can."""
+
+    @property
+    def ADAPTER_VARIABLE(self) -> str:
+        """The variable that tells the provider's ACP adapter which program to start."""
+
+    def in_environment(self, call: Invocation, env: Env) -> Override | None: ...
+
+    def in_settings(self, account: Account, args: Sequence[str], cwd: str) -> list[str]:
+        """The settings that outrank the login and are not the account's own, with their places."""
 
 
 class Profile(Protocol):
@@ -212,9 +227,6 @@ class Provider(Struct, frozen=True):
     is_tool: Callable[
         [list[str], Env], bool
     ]  # Whether a process below it is a shell command that it runs.
-    # From a call's arguments and directory: the settings that outrank the account's login.
-    outranking: Callable[[Account, Sequence[str], str], list[str]]
-    overriding: tuple[str, ...]  # The variables that do.
     network: tuple[str, ...]  # Its own variables that a probe needs to reach the service.
     session_variable: str  # Where it tells its tools the session's id.
     switch_command: str  # How a user asks for a switch from inside it.
@@ -224,6 +236,7 @@ class Provider(Struct, frozen=True):
     login_revokes: bool
     editor_setting: str | None
     arguments: Arguments
+    keys: Keys
     profile: Profile
     sharing: Sharing
     probe: Probe

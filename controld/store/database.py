@@ -28,7 +28,13 @@ def storable(values: Sequence[object]) -> list[object]:
     def is_odd(value: object) -> bool:
         return isinstance(value, str) and not value.isascii() and not value.isprintable()
 
-    return [os.fsencode(str(value)) if is_odd(value) else value for value in values]
+    def blob(text: str) -> bytes:
+        try:
+            return os.fsencode(text)
+        except UnicodeEncodeError:  # No path has such a surrogate, but a request can.
+            return text.encode(errors="replace")
+
+    return [blob(str(value)) if is_odd(value) else value for value in values]
 
 
 class Database:

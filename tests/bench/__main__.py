@@ -1,11 +1,11 @@
 import functools
 import sys
 
-from . import bulk, interfaces, peers, real, tokens
+from . import bulk, interfaces, peers, real, shells, tokens
 from .homes import SIZES
 
 PARTS = {name: functools.partial(interfaces.run, name) for name in SIZES}
-PARTS |= {"real": real.run, "bulk": bulk.run, "peers": peers.run}
+PARTS |= {"real": real.run, "bulk": bulk.run, "peers": peers.run, "shells": shells.run}
 PARTS |= {"tokens": tokens.run, "tokens-x10": tokens.run_large}
 
 if unknown := set(sys.argv[1:]) - set(PARTS):

@@ -16,8 +16,8 @@ def test_settings_that_are_a_link_to_a_credential_are_not_read(tmp_path, credent
         (folder / "settings.json").symlink_to(tmp_path / credential)
     for name in credential, "plain.json":
         (tmp_path / name).write_text('{"apiKeyHelper": "true"}')
-    assert claude.outranking(account, [], str(project)) == []
-    assert claude.outranking(account, ["--settings", "../plain.json"], str(project)) == [
+    assert claude.keys.in_settings(account, [], str(project)) == []
+    assert claude.keys.in_settings(account, ["--settings", "../plain.json"], str(project)) == [
         "apiKeyHelper in --settings"
     ]
     with pytest.raises(Refusal, match="leads to a credential"):

@@ -26,7 +26,7 @@ def permissions(name: str, path: str, forbidden: int, mode: str) -> Iterator[Che
 
 def config(registry: Registry) -> Iterator[Check]:
     path = tilde(registry.places["config"])
-    dangling = [use for use in registry.config.uses() if not registry.named(*use[:2])]
+    dangling = [use for use in registry.config.uses() if not registry.behind(*use[:2])]
     for provider, name, rule in dangling:
         detail = f'{rule} names "{name}", which is no {PROVIDERS[provider].label} account'
         yield Check("fault", "config", detail, f"Correct it in {path}")

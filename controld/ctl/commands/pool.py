@@ -69,6 +69,9 @@ def change(args: argparse.Namespace) -> None:
 def dissolve(args: argparse.Namespace) -> None:
     with config_edits.editing_config() as (registry, editor):
         pool = existing(registry, args.pool)
+        rules = [rule for _, name, rule in registry.config.uses() if fold(name) == fold(pool.name)]
+        if rules:
+            raise Refusal(f"pool {pool.name} is used by {rules[0]}. Change that first.")
         editor.put("pools", pool.name, value=None)
     output.report(args, {"pools": []}, screen.paint(f"Pool {pool.name} is dissolved."))
 

@@ -111,7 +111,7 @@ class Hooks:
                 return None, None
             if launch.receipt.key == key:
                 return self._registry.by_key.get(key), launch
-        if provider.arguments.override(Invocation("terminal"), request.env):
+        if provider.keys.in_environment(Invocation("terminal"), request.env):
             return None, None
         return self._registry.by_key.get(key), None
 

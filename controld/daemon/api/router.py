@@ -23,17 +23,17 @@ Routes = Mapping[type[Request], Callable[[Any], Awaitable[Answer | IO[bytes]]]]
 NEED_EVENT_LOOP = (protocol.MoveRequest, protocol.SwitchRequest)
 # These are answered from the last good config while config.toml is broken.
 WORK_WITH_BROKEN_CONFIG = (protocol.StatusRequest, protocol.PsRequest, protocol.HistoryRequest)
-# These come with a CLI's or tmux's environment, which is not the one that probes should use.
-FROM_INSIDE = (protocol.HookRequest, protocol.StatuslineRequest)
+# These come with the environment of a CLI, tmux or any shell, which probes should not use.
+FROM_INSIDE = (protocol.HookRequest, protocol.StatuslineRequest, protocol.ShellRequest)
 
 
 def may_be_slow(request: Request) -> bool:
     if isinstance(request, protocol.NextRequest):
         return request.status != 0
-    if isinstance(request, protocol.LaunchRequest):
+    if isinstance(request, protocol.LaunchRequest) and not request.patient:
         provider = PROVIDERS.get(request.provider)
         return provider is not None and provider.arguments.parse(request.args, False).resumes
-    return True
+    return not isinstance(request, protocol.ShellRequest)
 
 
 async def status(runtime: Runtime, request: protocol.StatusRequest) -> Reply:

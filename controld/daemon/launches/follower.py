@@ -114,6 +114,13 @@ class Follower:
         account, receipt = launch.account, launch.receipt
         assert account
         self._book.record(account, after.readings)
+        was_answered = after.answered > before.answered
+        if after.payer and was_answered and self._registry.has_only_a_login(account):
+            reason = (
+                f"{after.payer} paid for launch {receipt.id}, and not the login of {account.name}. "
+                "Look for it in piped or managed settings, and in any wrapper of the CLI."
+            )
+            self._events.emit("mismatch", receipt, reason, once=f"payer:{receipt.id}")
         is_new_failure = (after.failure, after.started) != (before.failure, before.started)
         if after.failure == "signed_out" and is_new_failure:
             logins.record_probe(self._registry, account, ProbeResult(signed_in=False))

@@ -44,7 +44,7 @@ def may_be_guarded(registry: Registry, env: Mapping[str, str], call: Invocation)
 
 def may_switch(registry: Registry, call: Invocation, choice: Choice, pool: Pool | None) -> bool:
     """Whether a terminal session could ever go to another account."""
-    if not call.restartable or not choice.account or choice.only:
+    if not call.restartable or not choice.account or choice.pinned:
         return False
     provider = choice.account.provider
     unpooled_too = registry.config.switchable and PROVIDERS[provider].wraps_unpooled
@@ -61,7 +61,7 @@ def terms_of(
     if pool and len(pool.members[choice.account.provider]) < 2:
         pool = None
     mode = own_mode or (pool.mode if pool else "manual")
-    movable = not choice.chosen and not choice.only
+    movable = not choice.chosen and not choice.pinned
     in_reach = pool is not None and movable
     fails_over = mode == "auto" and (in_reach or own_mode is not None)
     guarded = call.kind == "headless" and call.restartable and (wait > 0 or fails_over)

@@ -36,8 +36,6 @@ CLAUDE = Provider(
     discover=".claude-",
     is_cli=is_cli,
     is_tool=is_tool,
-    outranking=keys.outranking,
-    overriding=(*arguments.KEYS, *arguments.CLOUDS),
     network=(
         "NODE_EXTRA_CA_CERTS",
         "CLAUDE_CODE_CERT_STORE",
@@ -57,6 +55,7 @@ CLAUDE = Provider(
     login_revokes=False,
     editor_setting="claudeCode.claudeProcessWrapper",
     arguments=arguments,
+    keys=keys,
     profile=profile,
     sharing=sharing,
     probe=probe,

@@ -4,11 +4,11 @@ import os
 import uuid
 from collections.abc import Sequence
 
-from controld.model import Invocation, Override, Stream
+from controld.model import Invocation, Stream
 from controld.providers import flags
 from controld.providers.claude import transcript
 from controld.providers.flags import Token
-from controld.providers.interface import BRIEFING, Env, Resumption
+from controld.providers.interface import BRIEFING, Resumption
 from shim import Refusal
 
 FLAGS = flags.table(
@@ -42,20 +42,6 @@ COMMANDS = frozenset(
     """.split()  # noqa: SIM905
 )
 PATHS = ("--add-dir", "--agents", "--mcp-config", "--plugin-dir", "--settings")
-API_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
-KEYS = (
-    *API_KEYS,
-    "CLAUDE_CODE_OAUTH_TOKEN",
-    "CLAUDE_CODE_OAUTH_TOKEN_FILE_DESCRIPTOR",
-    "CLAUDE_CODE_API_KEY_FILE_DESCRIPTOR",
-    "CLAUDE_SECURESTORAGE_CONFIG_DIR",
-)
-CLOUDS = (
-    "CLAUDE_CODE_USE_BEDROCK",
-    "CLAUDE_CODE_USE_VERTEX",
-    "CLAUDE_CODE_USE_FOUNDRY",
-    "CLAUDE_CODE_SIMPLE",
-)
 CONSENT = "--allow-account-switch"
 
 
@@ -89,24 +75,6 @@ def parse(args: Sequence[str], tty: bool) -> Invocation:
         aimed="--bare" if "--bare" in given else None,
         restartable=resumable and (headless or tty),
     )
-
-
-def is_on(value: str) -> bool:
-    return value.strip().lower() in ("1", "true", "yes", "on")
-
-
-def override(call: Invocation, env: Env) -> Override | None:
-    aimed = [name for name in CLOUDS if is_on(env.get(name, ""))]
-    keys = [name for name in KEYS if env.get(name)]
-    if aimed or call.aimed:
-        return Override((call.aimed,) if call.aimed else tuple(aimed), elsewhere=True)
-    # Dropping only the key would send the subscription's token to that other service.
-    if keys and env.get("ANTHROPIC_BASE_URL", "").rstrip("/") not in (
-        "",
-        "https://api.anthropic.com",
-    ):
-        return Override((*keys, "ANTHROPIC_BASE_URL"), elsewhere=True)
-    return Override(tuple(keys), elsewhere=False) if keys else None
 
 
 def by_id(args: Sequence[str], session: str) -> list[str]:

@@ -6,7 +6,7 @@ import re
 
 from controld.model import Progress, Summary, login_of
 from controld.providers import decoding, disk
-from controld.providers.claude import failures
+from controld.providers.claude import failures, keys
 from controld.providers.interface import Json
 from controld.text import epoch
 
@@ -78,6 +78,7 @@ def read_settings(entry: Json, at: float, progress: Progress) -> None:
 
 
 def read_line(line: bytes, progress: Progress) -> None:
+    keys.read_payer(line, progress)
     if not OF_INTEREST.search(line) or (entry := decoding.parsed(line)).get("isSidechain"):
         return
     progress.permissions = decoding.text(entry, "permissionMode") or progress.permissions

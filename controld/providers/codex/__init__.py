@@ -2,7 +2,7 @@
 
 import os
 
-from controld.providers.codex import arguments, probe, profile, sessions, sharing, transcript
+from controld.providers.codex import arguments, keys, probe, profile, sessions, sharing, transcript
 from controld.providers.interface import Env, Provider
 
 
@@ -24,8 +24,6 @@ CODEX = Provider(
     discover=".codex",
     is_cli=is_cli,
     is_tool=is_tool,
-    outranking=lambda account, args, cwd: [],  # Codex takes no provider from a project's settings.
-    overriding=("CODEX_API_KEY", "CODEX_ACCESS_TOKEN"),
     network=("CODEX_CA_CERTIFICATE", "CODEX_REFRESH_TOKEN_URL_OVERRIDE", "CODEX_SQLITE_HOME"),
     session_variable="CODEX_THREAD_ID",
     switch_command="!ctl switch",
@@ -39,6 +37,7 @@ CODEX = Provider(
     login_revokes=True,
     editor_setting=None,
     arguments=arguments,
+    keys=keys,
     profile=profile,
     sharing=sharing,
     probe=probe,

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from controld.model import Invocation, Override, Stream
+from controld.model import Invocation, Stream
 from controld.providers import flags
 from controld.providers.flags import Token
-from controld.providers.interface import BRIEFING, Env, Resumption
+from controld.providers.interface import BRIEFING, Resumption
 
 FLAGS = flags.table(
     repeat="""
@@ -123,18 +123,6 @@ def parse(args: Sequence[str], tty: bool) -> Invocation:
         and (headless or tty)
         and all(token.carry != "final" for token in line.tokens),
     )
-
-
-def override(call: Invocation, env: Env) -> Override | None:
-    if call.aimed:
-        return Override((call.aimed,), elsewhere=True)
-    names = (
-        ("CODEX_API_KEY", "CODEX_ACCESS_TOKEN")
-        if call.kind == "headless"
-        else ("CODEX_ACCESS_TOKEN",)
-    )
-    keys = tuple(name for name in names if env.get(name))
-    return Override(keys, elsewhere=False) if keys else None
 
 
 def by_id(args: Sequence[str], session: str) -> list[str]:

@@ -5,7 +5,7 @@ import re
 
 from controld.model import Progress, Summary, login_of
 from controld.providers import decoding, disk
-from controld.providers.codex import failures
+from controld.providers.codex import failures, keys
 from controld.providers.interface import Json
 from controld.text import epoch
 
@@ -20,6 +20,7 @@ INJECTED = ("<", "# AGENTS.md")
 
 
 def read_line(line: bytes, progress: Progress) -> None:
+    keys.read_payer(line, progress)
     if not OF_INTEREST.search(line, 0, HEAD):
         return
     entry = decoding.parsed(line)

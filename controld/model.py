@@ -223,6 +223,7 @@ class Invocation(Struct, frozen=True):
 
     kind: Literal["terminal", "headless", "server", "command"]
     session: str | None = None  # The id of the session that it acts on.
+    agent: str | None = None  # The id of the background agent that it acts on.
     latest: bool = False  # It acts on the newest one.
     anywhere: bool = False  # The newest of any directory.
     scripted_too: bool = False  # The newest, counting those of headless runs.

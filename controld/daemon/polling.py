@@ -122,6 +122,7 @@ class Poller:
                 now, receipts = time.time(), [each.receipt for each in self._launches.all()]
                 starting = {each.key for each in receipts if abs(now - each.at) < STARTING_FOR}
                 await self._prober.probe_those_due(but_for=starting)
+                await self._launches.find_agents()
                 self._sessions.scan_in_background()
                 if abs(now - pruned_at) > PRUNE_EVERY:
                     pruned_at = now

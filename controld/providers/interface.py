@@ -121,6 +121,16 @@ class IndexReset(Struct, frozen=True):
     at_risk: list[str]  # The files that it may delete with it.
 
 
+class Agent(Struct, frozen=True):
+    """A session that runs in the background, with no terminal of its own."""
+
+    id: str
+    pid: int
+    session: str
+    cwd: str | None
+    started_at: float
+
+
 class Sessions(Protocol):
     """Where sessions lie, and which one a process holds."""
 
@@ -160,6 +170,12 @@ class Sessions(Protocol):
     ) -> Observation: ...
 
     def is_running(self, account: Account, session: str) -> bool: ...
+
+    def has_had_agents(self, account: Account, agent: str = "") -> bool:
+        """Any background agent, or the one with this id, whether or not it still runs."""
+
+    def agents(self, account: Account) -> list[Agent]:
+        """The background agents that run now."""
 
     def stop_worker(self, account: Account, session: str) -> list[str] | None:
         """The CLI's arguments that end a background process which holds the session, if any."""

@@ -30,7 +30,9 @@ class LaunchReports:
         self._switcher, self._offers = switcher, offers
 
     async def answer(self, request: PsRequest) -> Reply:
-        running = sorted(await self._launches.running(thorough=True), key=began)
+        await self._launches.running(thorough=True)
+        await self._launches.find_agents()
+        running = sorted((each for each in self._launches.all() if each.started), key=began)
         return {"launches": [await self._row(each) async for each in self._runtime.paced(running)]}
 
     async def _row(self, launch: Launch) -> Reply:

@@ -57,8 +57,9 @@ class Handover:
         receipt, session = launch.receipt, switch.session
         match action:
             case "copy":
+                for held in filter(None, {session, launch.observation.worker}):
+                    await self._mover.stop_worker(launch.account, held)
                 if session:
-                    await self._mover.stop_worker(launch.account, session)
                     await self._mover.move(launch.account, self.target_of(switch), session)
                 return Reported(time.time(), "copied")
             case "explain":

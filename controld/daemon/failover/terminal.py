@@ -157,7 +157,8 @@ class TerminalDriver:
         own = launch.receipt.key, launch.observation.session
         for other in self._launches.all():
             theirs = other.receipt.key, other.observation.session
-            if other is not launch and launch.observation.session and theirs == own:
+            is_another_terminal = other is not launch and other.receipt.kind == "terminal"
+            if is_another_terminal and launch.observation.session and theirs == own:
                 raise Refusal(
                     f"launch {other.receipt.id} has this session open too, and only the one that "
                     "spoke last could go on. Quit one of them and say something in the other, or "

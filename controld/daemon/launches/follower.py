@@ -145,6 +145,6 @@ class Follower:
             self._sessions.claim(account, session, launch.receipt.at)
         if seen.session and session != seen.session:
             launch.cursor = Cursor(Progress(launch.receipt.at))
-        launch.observation = Observation(session, path)
+        launch.observation = Observation(session, path, worker=seen.worker)
         if path:
             await self.read(launch, path)

@@ -14,7 +14,7 @@ from controld import system
 from controld.accounts import logins
 from controld.accounts.registry import Registry
 from controld.daemon.events import EventBus
-from controld.daemon.launches import processes, unseen
+from controld.daemon.launches import agents, processes, unseen
 from controld.daemon.launches.follower import Follower
 from controld.daemon.launches.launch import Launch, Watch
 from controld.daemon.launches.notifier import Notifier
@@ -151,6 +151,23 @@ class LaunchTable:
                 self.register(receipt)
             elif self._runtime.resident:
                 self._receipts.discard_damaged(launch_id, attempt)
+
+    async def find_agents(self) -> None:
+        """Takes in the background agents, but for one whose session a terminal shows."""
+        accounts = agents.accounts_with_agents(self._registry.all())
+        if not accounts:
+            return
+        found = await self._runtime.in_thread(list, agents.running_on(accounts))
+        shown = {launch.observation.worker for launch in self._launches.values()}
+        for receipt, cli in found:
+            known = self._launches.get(receipt.id)
+            if receipt.session in shown:
+                self._launches.pop(receipt.id, None)
+            elif not known or known.cli != cli:
+                launch = self._launches[receipt.id] = self._new_launch(receipt)
+                self._take_cli(launch, cli)
+                self._arrival.set()
+                await self._follower.observe(launch)
 
     async def running(self, thorough: bool = False) -> list[Launch]:
         """Brings every launch up to date, and returns those that have started."""

@@ -143,6 +143,8 @@ class Chooser:
             facts = replace(facts, session=call.session)
             if several:
                 facts = await self._with_holder(facts, call.session, cwd)
+        elif call.agent and not facts.environment:
+            facts = self._with_agent(facts, call.agent)
         elif call.latest and (several or needs_session_id):
             facts, must_name = await self._with_latest(facts, call, cwd)
             must_name |= needs_session_id and facts.session is not None
@@ -152,6 +154,14 @@ class Chooser:
         if call.kind != "command":
             choice = self._with_other_credentials(provider, call, facts, choice, env, args, cwd)
         return Selected(choice, cwd, deliberate, facts.session, callers_dir, must_name)
+
+    def _with_agent(self, facts: Facts, agent: str) -> Facts:
+        """Where several accounts know the id, the other rules choose as usual."""
+        kept = PROVIDERS[facts.provider].sessions
+        holders = [each for each in facts.accounts.values() if kept.has_had_agents(each, agent)]
+        if len(holders) != 1:
+            return facts
+        return replace(facts, session=agent, session_account=holders[0])
 
     async def _with_holder(self, facts: Facts, session: str, cwd: str | None) -> Facts:
         found = await self._sessions.look_up(facts.provider, session, cwd)

@@ -41,6 +41,7 @@ COMMANDS = frozenset(
     plugin plugins purge project rc remote remote-control respawn rm sandbox self-hosted-runner setup-token stop sync ultrareview update upgrade
     """.split()  # noqa: SIM905
 )
+ON_AGENTS = ("attach", "kill", "logs", "respawn", "rm", "stop")
 PATHS = ("--add-dir", "--agents", "--mcp-config", "--plugin-dir", "--settings")
 CONSENT = "--allow-account-switch"
 
@@ -53,6 +54,9 @@ def parse(args: Sequence[str], tty: bool) -> Invocation:
     tokens = scan(args)
     given = flags.options(tokens)
     first = next((token.values[0] for token in tokens if not token.name), None)
+    if first in ON_AGENTS:
+        operands = [word for word in args[tokens[-1].end :] if not flags.is_flag(word)]
+        return Invocation("command", agent=next(filter(str.isalnum, operands[:1]), None))
     if first in COMMANDS or "--help" in given or "--version" in given:
         return Invocation("command")
     headless, session = "--print" in given, flags.session_id(given.get("--resume"))

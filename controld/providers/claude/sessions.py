@@ -12,7 +12,7 @@ from controld import system
 from controld.model import Account, Observation
 from controld.providers import decoding, disk, flags
 from controld.providers.claude import running
-from controld.providers.interface import IndexReset, Json
+from controld.providers.interface import Agent, IndexReset, Json
 
 LONGEST_FOLDER = 200  # A longer name is cut there, and ends in a hash.
 SLUG = re.compile(rb'"slug": ?"([\w-]+)"')
@@ -167,6 +167,22 @@ def observe(
 
 def is_running(account: Account, session: str) -> bool:
     return any(record.get("sessionId") == session for record in running.live_records(account))
+
+
+def has_had_agents(account: Account, agent: str = "") -> bool:
+    return os.access(f"{account.dir}/jobs/{agent}", os.F_OK)
+
+
+def agents(account: Account) -> list[Agent]:
+    found = []
+    for record in filter(running.is_worker, running.live_records(account)):
+        job, session = decoding.text(record, "jobId"), decoding.text(record, "sessionId")
+        pid, started = decoding.number(record, "pid"), decoding.number(record, "startedAt")
+        if job and job.isalnum() and session and pid and started:
+            found.append(
+                Agent(job, int(pid), session, decoding.text(record, "cwd"), started / 1000)
+            )
+    return found
 
 
 def stop_worker(account: Account, session: str) -> list[str] | None:

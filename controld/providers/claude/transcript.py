@@ -23,7 +23,7 @@ EFFORT_SET = re.compile(r"<local-command-stdout>Set (?:effort level to|model to 
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 USER = re.compile(rb'"type": ?"user"')
 LOCAL_COMMANDS = ("<local-command", "<command-")
-ECHOES = (*LOCAL_COMMANDS, "<bash-", "<system-reminder")
+ECHOES = (*LOCAL_COMMANDS, "<bash-", "<system-reminder", "<task-notification")
 
 
 def prose(entry: Json) -> str:

@@ -16,7 +16,7 @@ from controld import system
 from controld.model import Account, Observation, Progress
 from controld.providers import decoding, disk
 from controld.providers.codex import transcript
-from controld.providers.interface import IndexReset
+from controld.providers.interface import Agent, IndexReset
 from shim import Refusal
 
 ROLLOUT = re.compile(r"rollout-[0-9T-]{19}-([0-9a-f-]{36})(?:_([0-9a-f-]{36}))?\.jsonl")
@@ -197,6 +197,14 @@ def is_running(account: Account, session: str) -> bool:
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
+
+
+def has_had_agents(account: Account, agent: str = "") -> bool:
+    return False
+
+
+def agents(account: Account) -> list[Agent]:
+    return []
 
 
 def stop_worker(account: Account, session: str) -> list[str] | None:

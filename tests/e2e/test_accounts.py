@@ -236,7 +236,7 @@ def test_no_turnout_process_opens_a_credential(world):
         codex exec --skip-git-repo-check RUN:true; ctl move last spare
         ctl; ctl ps; ctl usage --refresh; ctl top; ctl statusline --install; ctl statusline
         ctl sessions; ctl history; ctl resume; ctl handoff last; ctl switch
-        ctl run work true; ctl exec true; timeout 1 ctl events; ctl doctor; ctl unbind
+        ctl report; ctl run work true; ctl exec true; timeout 1 ctl events; ctl doctor; ctl unbind
         ctl run spare claude --settings ~/.claude/.credentials.json -p hello
         ctl completion bash; ctl remove newer; ctl daemon status; ctl disable
     """

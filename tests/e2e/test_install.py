@@ -124,6 +124,7 @@ def test_the_readmes_commands(newcomer, shell):
     replies = {
         r"\[Y/n\] ?$": "n",
         r"\[y/N\] ?$": "n",
+        r'or "none": ?$': "",
         r"Paste code here if prompted > ?$": "work#x",
     }
     for number, line in enumerate(lines):
@@ -132,17 +133,11 @@ def test_the_readmes_commands(newcomer, shell):
         terminal.press(f"{line}; echo step-{number}-{'$status' if shell == 'fish' else '$?'}\r")
 
         def finished(number=number):
-            if reply := next(
-                (
-                    reply
-                    for question, reply in replies.items()
-                    if re.search(question, terminal.text)
-                ),
-                None,
-            ):
+            for question, reply in replies.items():
                 asked = terminal.text
-                terminal.press(f"{reply}\r")
-                terminal.until(lambda: terminal.text != asked)
+                if re.search(question, asked):
+                    terminal.press(f"{reply}\r")
+                    terminal.until(lambda asked=asked: terminal.text != asked)
             return re.search(rf"step-{number}-(\d+)", terminal.text)
 
         assert terminal.until(finished, 60)[1] == "0", terminal.text

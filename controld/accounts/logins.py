@@ -110,6 +110,16 @@ def dir_fault(account: Account) -> str | None:
     return PROVIDERS[account.provider].profile.hazard(account)
 
 
+def has_other_sign_in(account: Account, seen: AccountRecord, cwd: str | None) -> bool:
+    """Whether the CLI would run without a subscription's login."""
+    profile = PROVIDERS[account.provider].profile
+    # Where a subscription's login has ended, the machine's own would quietly bill someone else.
+    had_subscription = seen.identity is not None and seen.identity.plan is not None
+    return profile.other_sign_in(account, cwd) or (
+        not had_subscription and profile.machine_sign_in()
+    )
+
+
 def sign_in_state(registry: Registry, account: Account, cwd: str | None = None) -> SignInState:
     seen = registry.record_of(account)
     who = identity(registry, account)
@@ -128,7 +138,7 @@ def sign_in_state(registry: Registry, account: Account, cwd: str | None = None) 
             f"({describe(who)}, not {describe(expected)}). "
             f"Run: {remedy(account)}, or to keep it: {remedy(account)} --accept"
         )
-    if state is False and PROVIDERS[account.provider].profile.other_sign_in(account, cwd):
+    if state is False and has_other_sign_in(account, seen, cwd):
         state = None
     return SignInState(who if state is not False else Identity(), state, signing_in, fault, changed)
 
@@ -139,6 +149,32 @@ def sign_in_states(registry: Registry) -> dict[Account, SignInState]:
 
 def describe(who: Identity) -> str:
     return (who.email or "unknown") + (f" in {who.organization}" if who.organization else "")
+
+
+def newly_lost(registry: Registry, account: Account) -> str | None:
+    """What has become of the account's login, the first time that it is found to be gone."""
+    seen = registry.record_of(account)
+    if not seen.login:  # It never had one to lose.
+        return None
+    state = sign_in_state(registry, account)
+    lost = state.changed or state.signed_in is False
+    # In a keychain, "signed out" expires without anyone having signed in.
+    restored = state.signed_in and seen.signed_in is not False and not lost
+    if state.signing_in or not (restored if seen.lost else lost):
+        return None
+    with registry.records.change(needed=False) as memory:
+        memory.of(account).lost = lost
+    if not lost:
+        return None
+    return state.fault if state.changed else f"needs sign-in. Run: {remedy(account)}"
+
+
+def may_be_locked_out(account: Account, probed: ProbeResult) -> bool:
+    """Whether a probe's "signed out" may only mean that the daemon cannot open the keychain."""
+    if probed.signed_in is not False or credential_stamp(account) is not None:
+        return False
+    written = PROVIDERS[account.provider].profile.identity(account)
+    return written is None or written.login is not None
 
 
 def record_probe(registry: Registry, account: Account, probed: ProbeResult) -> None:

@@ -26,6 +26,7 @@ class Problem(Struct, frozen=True):
     until: float | None = None
     percent: float = 0
     detail: str = ""  # The fault's message, or the model's name.
+    model: str | None = None  # The account is spent for this model only.
 
 
 class Decision(Struct, frozen=True):
@@ -39,7 +40,11 @@ def percent_used(state: AccountState, now: float) -> float | None:
 
 
 def problem_of(
-    state: AccountState, now: float, threshold: float | None = None, model: str | None = None
+    state: AccountState,
+    now: float,
+    threshold: float | None = None,
+    model: str | None = None,
+    model_limits: bool = True,
 ) -> Problem | None:
     """The worst reason not to work on this account."""
     name, sign_in, usage = state.account.name, state.sign_in, state.usage
@@ -52,12 +57,13 @@ def problem_of(
         return Problem("spent", name, until)
     if model and usage.models and model not in usage.models:
         return Problem("model", name, detail=model)
-    window = limits.tightest(usage, now)
-    # A window with no reset proves nothing, and nothing would ever bring work back to it.
-    if threshold is None or usage.extra or not window or not window.resets_at:
+    spent, until = limits.model_spent(usage, model, now) if model else (False, None)
+    if spent and model_limits:
+        return Problem("spent", name, until, model=model)
+    window = None if threshold is None else limits.past_threshold(usage, threshold, now)
+    if not window:
         return None
-    percent = window.used_percent or 0
-    return Problem("threshold", name, window.resets_at, percent) if percent >= threshold else None
+    return Problem("threshold", name, window.resets_at, window.used_percent or 0)
 
 
 def is_improvement(own: Problem, theirs: Problem | None) -> bool:
@@ -73,13 +79,15 @@ def decide(
     now: float,
     excluded: Collection[str] = (),
     met_limit: bool = False,
+    model_limits: bool = False,
 ) -> Decision:
     """What is wrong with the current account, and the best member of its pool to use instead.
 
     `excluded` holds account keys. `met_limit` says that the current account has just refused a
-    turn, which counts even if its reset has passed since.
+    turn, which counts even if its reset has passed since. With `model_limits`, the model's own
+    limit is a reason to leave too.
     """
-    problem = problem_of(current, now, threshold, model)
+    problem = problem_of(current, now, threshold, model, model_limits)
     if met_limit and (not problem or problem.kind == "threshold"):
         problem = Problem("spent", current.account.name)
     if not problem:
@@ -92,19 +100,40 @@ def decide(
             return False
         if own_login and member.sign_in.identity.login == own_login:
             return False
+        if model and limits.model_full(member.usage, model, now)[0]:
+            return False
         return is_improvement(problem, problem_of(member, now, threshold, model))
 
-    def rank(member: AccountState) -> tuple[bool, bool, float]:
+    def rank(member: AccountState) -> tuple[bool, bool, bool, float]:
         percent = percent_used(member, now)
-        return not member.trusted, percent is None, percent or 0
+        may_lack_model = not model and limits.has_full_model(member.usage, now)
+        return not member.trusted, may_lack_model, percent is None, percent or 0
 
     # Of equals, `min` gives the first, so ties are broken by the pool's order.
     best = min(filter(is_candidate, members), key=rank, default=None)
     return Decision(problem, best.account if best else None)
 
 
-def first_to_reset(states: Sequence[AccountState], now: float) -> Problem | None:
+def first_to_reset(
+    states: Sequence[AccountState], now: float, model: str | None = None
+) -> Problem | None:
     """Of accounts that are all out, the problem that ends first."""
-    problems = (problem_of(state, now) for state in states)
+    problems = (problem_of(state, now, model=model) for state in states)
     ending = [problem for problem in problems if problem and problem.until]
     return min(ending, key=lambda problem: problem.until or 0, default=None)
+
+
+def next_try(
+    states: Sequence[AccountState], now: float, deadline: float, model: str | None = None
+) -> float | None:
+    """When a job should look at these accounts again. None if none can have room in time."""
+    times = []
+    for state in states:
+        problem = problem_of(state, now, model=model)
+        if not problem or problem.kind != "spent" or now >= deadline:
+            continue
+        if not problem.until:
+            times.append(min(limits.next_check(state.usage, now), deadline))
+        elif problem.until <= deadline:
+            times.append(problem.until)
+    return min(times, default=None)

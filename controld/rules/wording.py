@@ -9,8 +9,9 @@ from controld.rules.fallback import AccountState, Problem
 TimeFormat = Callable[[float], str]
 
 
-def spent(until: float | None, format_time: TimeFormat) -> str:
-    return f"spent until {format_time(until)}" if until else "spent"
+def spent(until: float | None, format_time: TimeFormat, model: str | None = None) -> str:
+    state = f"spent for {model}" if model else "spent"
+    return f"{state} until {format_time(until)}" if until else state
 
 
 def label(problem: Problem, format_time: TimeFormat) -> str:
@@ -21,7 +22,7 @@ def label(problem: Problem, format_time: TimeFormat) -> str:
         case "sign_in":
             return "needs sign-in"
         case "spent":
-            return spent(problem.until, format_time)
+            return spent(problem.until, format_time, problem.model)
         case "model":
             return f"does not offer {problem.detail}"
         case "threshold":
@@ -45,9 +46,11 @@ def room(state: AccountState, now: float, format_time: TimeFormat) -> str:
     return "no data" if percent is None else f"{percent:.0f}% used"
 
 
-def no_room(states: Sequence[AccountState], now: float, format_time: TimeFormat) -> str:
+def no_room(
+    states: Sequence[AccountState], now: float, format_time: TimeFormat, model: str | None = None
+) -> str:
     """What to say when all of these accounts are out."""
-    first = fallback.first_to_reset(states, now)
+    first = fallback.first_to_reset(states, now, model)
     until = first.until if first else None
     if len(states) == 1:
         return f"{states[0].account.name} is {spent(until, format_time)}"

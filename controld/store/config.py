@@ -9,13 +9,33 @@ import tomllib
 from collections.abc import Collection, Iterable
 from typing import Any, NoReturn, TypeVar, get_args
 
-from controld.model import STANDARD, THRESHOLD, AccountEntry, Binding, Config, Mode, Pool, ShareItem
-from controld.rules import names
+from controld.model import (
+    STANDARD,
+    THRESHOLD,
+    AccountEntry,
+    Alerts,
+    Binding,
+    Config,
+    Mode,
+    Pool,
+    ShareItem,
+)
+from controld.rules import alerts, names
 from controld.text import fold, tilde
 from shim import Refusal
 
 VERSION = 1
 LARGEST = 16 << 20  # Bytes.
+TOP_KEYS = (
+    "version",
+    "accounts",
+    "defaults",
+    "bindings",
+    "pools",
+    "removed",
+    "switchable",
+    "alerts",
+)
 T = TypeVar("T")
 Where = tuple[str, ...]  # The keys that lead to a value.
 TYPE_NAMES = {
@@ -153,15 +173,16 @@ class Reader:
 
     def pool(self, name: str, value: object) -> Pool:
         where = ("pools", name)
-        table = self.table(value, (*self.providers, "mode", "threshold"), where)
+        table = self.table(value, (*self.providers, "mode", "threshold", "model_limits"), where)
         mode = self.word(table.pop("mode", "offer"), get_args(Mode), (*where, "mode"), "mode")
         threshold = table.pop("threshold", THRESHOLD)
         if type(threshold) not in (int, float) or not 1 <= threshold <= 100:
             self.fail((*where, "threshold"), "the threshold must be a number from 1 to 100.")
+        model_limits = self.typed(table.pop("model_limits", False), bool, (*where, "model_limits"))
         members = {
             provider: self.members(listed, (*where, provider)) for provider, listed in table.items()
         }
-        return Pool(self.name(name, where), members, mode, threshold)
+        return Pool(self.name(name, where), members, mode, threshold, model_limits)
 
     def members(self, value: object, where: Where) -> tuple[str, ...]:
         return tuple(self.name(member, where) for member in self.typed(value, list, where))
@@ -179,6 +200,23 @@ class Reader:
                     pooled.add((provider, fold(member)))
         return pools
 
+    def alerts(self, value: object) -> Alerts:
+        table = self.table(value, ("command", "on"), ("alerts",))
+        command = table.get("command")
+        words = command if isinstance(command, list) else []
+        if not (words and words[0] and all(type(w) is str and "\0" not in w for w in words)):
+            self.fail(
+                ("alerts", "command"),
+                "alerts.command must be a list of a program and its arguments, such as "
+                '["notify-send", "turnout", "{message}"].',
+            )
+        if "on" not in table:
+            return Alerts(tuple(words))
+        where = ("alerts", "on")
+        listed = self.typed(table["on"], list, where)
+        kinds = [self.word(kind, alerts.KINDS, where, "kind of event") for kind in listed]
+        return Alerts(tuple(words), tuple(kinds))
+
     def config(self, document: dict[str, Any]) -> Config:
         # The version is checked first, because a newer format may have keys that are unknown here.
         version = next(
@@ -189,11 +227,7 @@ class Reader:
                 ("version",),
                 f"format {version} is not one that this turnout reads. Upgrade turnout.",
             )
-        top = self.table(
-            document,
-            ("version", "accounts", "defaults", "bindings", "pools", "removed", "switchable"),
-            (),
-        )
+        top = self.table(document, TOP_KEYS, ())
         accounts = self.table(top.get("accounts", {}), self.providers, ("accounts",))
         defaults = self.table(top.get("defaults", {}), self.providers, ("defaults",))
         removed = self.typed(top.get("removed", []), list, ("removed",))
@@ -210,6 +244,7 @@ class Reader:
             self.pools(top.get("pools", {})),
             tuple(self.directory(item, ("removed",)) for item in removed),
             switchable=self.typed(top.get("switchable", True), bool, ("switchable",)),
+            alerts=self.alerts(top["alerts"]) if "alerts" in top else None,
         )
 
 

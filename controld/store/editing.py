@@ -7,7 +7,7 @@ from typing import Any
 
 import tomlkit
 
-from controld.model import STANDARD, Account, Binding, Pool
+from controld.model import STANDARD, Account, Alerts, Binding, Pool
 from controld.store import config, files
 from controld.store.places import Places
 from controld.text import fold, tilde
@@ -109,6 +109,14 @@ class Editor:
         self.put("pools", pool.name, "mode", value=pool.mode)
         threshold = int(pool.threshold) if pool.threshold % 1 == 0 else pool.threshold
         self.put("pools", pool.name, "threshold", value=threshold)
+        self.put("pools", pool.name, "model_limits", value=pool.model_limits or None)
+
+    def alerts(self, alerts: Alerts | None) -> None:
+        if alerts is None:
+            self.put("alerts", value=None)
+            return
+        self.put("alerts", "command", value=list(alerts.command))
+        self.put("alerts", "on", value=None if alerts.on is None else list(alerts.on))
 
     def rename(self, account: Account, new: str) -> None:
         provider, old = account.provider, fold(account.name)
@@ -156,7 +164,7 @@ def edit(places: Places, providers: Collection[str]) -> Iterator[Editor]:
             after = text.encode("utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8")
         except UnicodeEncodeError:
             raise Refusal(
-                "config.toml cannot hold a path that is not UTF-8. Rename that directory."
+                "config.toml cannot hold a path that is not UTF-8. Rename that file or directory."
             ) from None
         config.parse(after, path, home, providers)
         if after != before:

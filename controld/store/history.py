@@ -6,11 +6,12 @@ import logging
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator
 
 from controld import protocol
 from controld.model import Event, Usage
 from controld.store.database import PATIENT, Database, Statement, StoreError
+from controld.store.event_filter import EventFilter
 from controld.text import tilde
 from shim import Refusal
 
@@ -89,14 +90,12 @@ class History:
         self.database.write_soon(("INSERT OR IGNORE INTO events VALUES (?, ?, ?)", row))
 
     def events(
-        self, since: float = 0, limit: int | None = None, kinds: Sequence[str] | None = None
-    ) -> Iterator[Event]:
+        self, since: float = 0, limit: int | None = None, wanted: EventFilter | None = None
+    ) -> Generator[Event, None, None]:
         """The newest `limit` of them, oldest first. It may wait, so it is not for the loop."""
         self.database.try_flush(1)
-        # An older SQLite lacks the JSON functions. In any other field the quotes would be escaped.
-        marks = [f'"kind":{protocol.dumps(kind)}' for kind in kinds or ()]
-        of_kind = " OR ".join(["instr(event, ?)"] * len(marks)) or "1"
-        matching = f"FROM events WHERE at >= ? AND ({of_kind})"
+        condition, marks = (wanted or EventFilter()).sql()
+        matching = f"FROM events WHERE at >= ? AND {condition}"
         sql, values = f"SELECT event {matching} ORDER BY at, rowid", [since, *marks]
         if limit is not None:
             newest = f"SELECT at, rowid AS n, event {matching} ORDER BY at DESC, n DESC LIMIT ?"

@@ -1,28 +1,19 @@
-"""Show what happened and why: launches, fallbacks, limits, offers, switches, waits and outcomes, oldest first."""
+"""Show what happened and why, oldest first: launches, limits, switches, waits and outcomes."""
 
 from controld.ctl import connection, options
-from controld.text import duration
-from shim import Refusal
 
-TYPE_CHECKING = False
+TYPE_CHECKING = False  # Importing typing would slow every report.
 if TYPE_CHECKING:
     from argparse import ArgumentParser, Namespace
 
 SHOWN = 100
 
 
-def age(text: str) -> float:
-    try:
-        return duration(text, "AGE")
-    except Refusal as refusal:
-        from argparse import ArgumentTypeError
-
-        raise ArgumentTypeError(str(refusal).rstrip(".")) from None
-
-
 def configure(parser: "ArgumentParser") -> None:
+    from controld.ctl import event_filters
+
     about = f"such as 90m, 12h or 7d (default: the last {SHOWN}, and all with --json)"
-    parser.add_argument("--since", type=age, metavar="AGE", help=about)
+    event_filters.configure(parser, about)
     options.with_json(parser)
 
 
@@ -32,4 +23,9 @@ def run(args: "Namespace") -> None:
         "history",
         since=args.since,
         limit=SHOWN if args.since is None and not args.json else None,
+        account=args.account,
+        directory=args.dir,
+        kinds=args.kind,
+        label=args.label,
+        subcommands=bool(args.all),
     )

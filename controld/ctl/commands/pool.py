@@ -8,7 +8,9 @@ Nothing moves by itself outside one.
 Modes:
   manual  nothing moves by itself, and a session can be switched in place
   offer   a launch falls back, and a session at a limit is offered a switch (the default)
-  auto    as offer, and a session or a headless run at a limit goes on under the next account"""
+  auto    as offer, and a session or a headless run at a limit goes on under the next account
+
+One model's own limit only gives a session an offer, unless the pool has --model-limits."""
 
 import argparse
 from typing import get_args
@@ -41,6 +43,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"fall back from N%% on (default: {THRESHOLD})",
     )
+    parser.add_argument(
+        "--model-limits",
+        action=argparse.BooleanOptionalAction,
+        help="let one model's limit move work, as the whole account's does",
+    )
     parser.add_argument("--delete", action="store_true", help="dissolve the pool")
     options.with_json(parser)
 
@@ -61,9 +68,9 @@ def change(args: argparse.Namespace) -> None:
             pool = existing(registry, args.pool)
         for account in accounts:
             editor.account(account)
-        editor.pool(
-            replace(pool, mode=args.mode or pool.mode, threshold=args.threshold or pool.threshold)
-        )
+        given = {"mode": args.mode, "threshold": args.threshold, "model_limits": args.model_limits}
+        changes = {name: value for name, value in given.items() if value is not None}
+        editor.pool(replace(pool, **changes))
 
 
 def dissolve(args: argparse.Namespace) -> None:
@@ -76,6 +83,13 @@ def dissolve(args: argparse.Namespace) -> None:
     output.report(args, {"pools": []}, screen.paint(f"Pool {pool.name} is dissolved."))
 
 
+def notes(registry: Registry, pool: Pool) -> list[str]:
+    lines = [pools.promise(pool)]
+    if pool.model_limits:
+        lines.append("One model's limit counts as the account's, for work that uses that model.")
+    return [*lines, *pools.differences(registry, pool)]
+
+
 def describe(row: Reply) -> str:
     members = [f"  {provider}: {', '.join(names)}" for provider, names in row["members"].items()]
     return "\n".join(
@@ -86,10 +100,7 @@ def describe(row: Reply) -> str:
 def report(args: argparse.Namespace) -> None:
     registry = config_edits.registry()
     shown = [existing(registry, args.pool)] if args.pool else registry.config.pools.values()
-    rows = [
-        asdict(pool) | {"notes": [pools.promise(pool), *pools.differences(registry, pool)]}
-        for pool in shown
-    ]
+    rows = [asdict(pool) | {"notes": notes(registry, pool)} for pool in shown]
     text = (
         "\n\n".join(map(describe, rows))
         or "There is no pool, so nothing moves by itself. See: ctl pool --help"
@@ -98,7 +109,7 @@ def report(args: argparse.Namespace) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    changing = bool(args.names or args.mode or args.threshold)
+    changing = bool(args.names or args.mode or args.threshold) or args.model_limits is not None
     if (changing or args.delete) and not args.pool:
         args.parser.error("name the POOL")
     if changing and args.delete:

@@ -15,17 +15,14 @@ import trio
 
 import shim
 from controld import protocol, system
-from controld.daemon.api.history import event_row
+from controld.daemon.api.history import HistoryReports
 from controld.daemon.api.router import Router, may_be_slow
-from controld.daemon.events import EventBus
 from controld.daemon.runtime import Runtime
-from controld.model import Event
 from shim import FAILED, VERSION, Refusal, client
 
 STALL = 10  # Seconds that a client may take to send a request or to read a reply.
 PULSE = client.PATIENCE / 3
 CHUNK = 1 << 18
-MOST_UNREAD_EVENTS = 1000
 SOL_LOCAL, LOCAL_PEERCRED = 0, 1
 
 
@@ -100,7 +97,9 @@ class Connection:
 
 
 class Server:
-    def __init__(self, runtime: Runtime, router: Router, events: EventBus, listener: int) -> None:
+    def __init__(
+        self, runtime: Runtime, router: Router, events: HistoryReports, listener: int
+    ) -> None:
         self._runtime, self._router, self._events = runtime, router, events
         self.stopping, self.stopped_by_user = trio.Event(), False
         self.answering = 0  # How many answers are in progress.
@@ -114,17 +113,7 @@ class Server:
         is_newer = release != VERSION and release_order(release) > release_order(VERSION)
         return is_newer or system.stamp(shim.__file__) != self._code_stamp
 
-    async def stream_events(self, connection: Connection) -> None:
-        sender, receiver = trio.open_memory_channel[Event](MOST_UNREAD_EVENTS)
-
-        def enqueue(event: Event) -> None:
-            try:
-                sender.send_nowait(event)
-            except trio.WouldBlock:  # Hanging up tells the reader that it has missed something.
-                sender.close()
-            except trio.ClosedResourceError:
-                pass
-
+    async def stream_events(self, connection: Connection, request: protocol.EventsRequest) -> None:
         async def until_closed(scope: trio.CancelScope) -> None:
             with contextlib.suppress(OSError, trio.TooSlowError):
                 while await connection.receive(math.inf):
@@ -134,14 +123,11 @@ class Server:
                     await trio.sleep(STALL)
             scope.cancel()
 
-        with self._events.subscription(enqueue):
-            await connection.send(protocol.encode({"subscribed": True}))
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(until_closed, nursery.cancel_scope)
-                with contextlib.suppress(OSError, trio.TooSlowError):
-                    async for event in receiver:
-                        await connection.send(protocol.encode(event_row(event)))
-                nursery.cancel_scope.cancel()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(until_closed, nursery.cancel_scope)
+            with contextlib.suppress(OSError, trio.TooSlowError):
+                await self._events.stream(request, connection.send)
+            nursery.cancel_scope.cancel()
 
     async def reply(self, connection: Connection, request: protocol.Request) -> None:
         work = functools.partial(self._router.answer, request)
@@ -172,7 +158,7 @@ class Server:
             if request.release not in (None, VERSION):
                 raise Refusal(f"this daemon is release {VERSION}.", FAILED)
             if isinstance(request, protocol.EventsRequest):
-                await self.stream_events(connection)
+                await self.stream_events(connection, request)
                 return
             await self.reply(connection, request)
             # Our own clients ask once. Waiting for them to hang up would compete with their exec.

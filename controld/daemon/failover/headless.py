@@ -48,8 +48,11 @@ class HeadlessDriver:
         self._launches, self._fallbacks, self._planner = launches, fallbacks, planner
         self._mover, self._book, self._prober, self._events = mover, book, prober, events
 
-    async def after_exit(self, ended: Exit) -> Reply:
-        """Resumes the run elsewhere, waits for a reset, or lets it end."""
+    async def after_exit(self, ended: Exit, sent_to: Account | None = None) -> Reply:
+        """Resumes the run elsewhere, waits for a reset, or lets it end.
+
+        `sent_to` is the account that the user chose for it while it waited.
+        """
         launch, request = ended.launch, ended.request
         account, session = launch.account, launch.observation.session
         killed = request.status is not None and request.status < 0
@@ -63,6 +66,11 @@ class HeadlessDriver:
             return plans.exit_plan()
         if not launch.receipt.asleep and not await self._met_limit(launch, account):
             return plans.exit_plan()
+        if sent_to:
+            failure = await self._switch(ended, account, sent_to, "you asked to switch", ())
+            if ended.plan:
+                return ended.plan
+            ended.say.append(f"not resuming on {sent_to.name}: {failure}")
         try:
             return await self._go_on(ended, account, session)
         except Refusal as refusal:
@@ -71,16 +79,18 @@ class HeadlessDriver:
 
     async def _met_limit(self, launch: Launch, account: Account) -> bool:
         """Only proof moves a run. If the CLI spoke of a limit without figures, a probe decides."""
+        if launch.progress.failure == "model_limit":
+            pool, mode = terms.pool_in_force(self._registry, launch.receipt)
+            return bool(pool and pool.model_limits and mode == "auto" and launch.receipt.movable)
         if launch.progress.failure != "limit":
             return False
-        windows = self._book.usage(account).windows
-        if any(limits.full(window) and window.at >= launch.progress.since for window in windows):
+        if limits.was_hit_since(self._book.usage(account), launch.progress.since):
             return True
         await self._prober.refresh([account], FRESH_READING)
         return self._book.is_spent(account)
 
     async def _go_on(self, ended: Exit, account: Account, session: str) -> Reply:
-        receipt = replace(ended.launch.receipt, session=session)
+        receipt = replace(ended.launch.receipt, session=session, model=ended.launch.model)
         pool, mode = terms.pool_in_force(self._registry, receipt)
         if mode != "auto" or not receipt.movable:
             pool = None
@@ -103,7 +113,7 @@ class HeadlessDriver:
     ) -> Reply | None:
         """Adds each account that turns out not to take the session to `tried`."""
         await self._launches.catch_up(self._fallbacks.reach(account, pool))
-        if receipt.asleep and not self._fallbacks.decide(account, None).problem:
+        if receipt.asleep and self._has_room(account, pool, receipt.model):
             once = f"resume:{receipt.id}:{receipt.attempt}"
             self._events.emit("resume", receipt, "its limit has reset", once=once)
             successor = replace(plans.next_attempt(receipt), tried=())
@@ -121,6 +131,10 @@ class HeadlessDriver:
                 return ended.plan
             tried.append(target.key)
             ended.say.append(f"not resuming on {target.name}: {failure}")
+
+    def _has_room(self, account: Account, pool: Pool | None, model: str | None) -> bool:
+        problem = self._fallbacks.decide(account, pool, model).problem
+        return problem is None or problem.kind in ("threshold", "model")
 
     async def _switch(
         self, ended: Exit, account: Account, target: Account, reason: str, tried: tuple[str, ...]
@@ -198,7 +212,7 @@ class HeadlessDriver:
     ) -> Reply:
         assert receipt.session
         request, asleep, retry_at = ended.request, plans.next_attempt(receipt), time.time() + RETRY
-        reset_seems_past = not self._fallbacks.decide(account, None).problem
+        reset_seems_past = self._has_room(account, pool, receipt.model)
         if reset_seems_past and retry_at < (receipt.deadline or 0):
             return self._planner.sleep(request, asleep, retry_at, [])
         words = ended.launch.provider.arguments.resume(receipt.session, CONTINUE)

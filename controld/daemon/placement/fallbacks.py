@@ -30,16 +30,23 @@ class Fallbacks:
         in_terminal: bool = False,
         excluded: Collection[str] = (),
         met_limit: bool = False,
+        offering: bool = False,
     ) -> Decision:
-        """From what is known now. With no pool there is no threshold and no replacement."""
+        """From what is known now. With no pool there is no threshold and no replacement.
+
+        A model's own limit counts where the pool says so, and always when `offering` a switch.
+        """
         current, now = self._book.state_of(account, cwd), time.time()
         threshold = pool.threshold if pool else None
+        model_limits = offering or (pool is not None and pool.model_limits)
         # Most accounts have no problem, and then the other members need not be looked at.
-        alone = fallback.decide(current, [], threshold, model, now, met_limit=met_limit)
+        alone = fallback.decide(current, [], threshold, model, now, (), met_limit, model_limits)
         if not alone.problem or not pool:
             return alone
         members = [
             self._book.state_of(member, cwd, check_trust=in_terminal)
             for member in self.reach(account, pool)
         ]
-        return fallback.decide(current, members, threshold, model, now, excluded, met_limit)
+        return fallback.decide(
+            current, members, threshold, model, now, excluded, met_limit, model_limits
+        )

@@ -1,13 +1,15 @@
-"""A headless run for which no account has room: it sleeps until a reset, or ends with status 75."""
+"""A headless run for which no account has room: it sleeps until one has, or ends with status 75."""
 
 import time
+
+from msgspec.structs import replace
 
 from controld.daemon import zones
 from controld.daemon.events import EventBus
 from controld.daemon.placement.plans import Planner, exit_plan
-from controld.model import Receipt
-from controld.protocol import LaunchRequest, Reply
-from controld.rules import fallback, wording
+from controld.model import EventKind, Receipt
+from controld.protocol import LaunchRequest, NextRequest, Reply
+from controld.rules import fallback, offers, wording
 from controld.rules.fallback import AccountState
 from shim import NO_ROOM
 
@@ -24,14 +26,21 @@ def wait_or_give_up(
 ) -> Reply:
     """`resume_command` goes on with a run that has begun."""
     now = time.time()
-    reason = wording.no_room(states, now, zones.time_format(receipt.zone))
-    first = fallback.first_to_reset(states, now)
-    if first and first.until and receipt.deadline:
-        if first.until <= receipt.deadline:
-            events.emit("wait", receipt, reason, once=f"wait:{receipt.id}:{receipt.attempt}")
-            return planner.sleep(request, receipt, first.until + MARGIN, [f"{reason}: waiting"])
-        reason += ", which is beyond TURNOUT_WAIT"
-    events.emit("end" if resume_command else "skip", receipt, reason, once=f"end:{receipt.id}")
+    reason = wording.no_room(states, now, zones.time_format(receipt.zone), receipt.model)
+    first = fallback.first_to_reset(states, now, receipt.model)
+    reset = first.until if first else None
+    try_at = fallback.next_try(states, now, receipt.deadline or 0, receipt.model)
+    if try_at:
+        event = replace(events.about("wait", receipt, reason), resets_at=reset)
+        events.publish(event, f"wait:{receipt.id}:{offers.period_of(first) if first else 0}")
+        was_waiting = isinstance(request, NextRequest) and request.receipt.wake_at
+        say = [] if was_waiting else [f"{reason}: waiting"]
+        return planner.sleep(request, receipt, try_at + MARGIN, say)
+    if receipt.deadline:
+        reason += ", which is beyond TURNOUT_WAIT" if reset else ", and TURNOUT_WAIT is over"
+    kind: EventKind = "end" if resume_command else "skip"
+    event = replace(events.about(kind, receipt, reason), resets_at=reset, status=NO_ROOM)
+    events.publish(event, f"end:{receipt.id}")
     if resume_command:
         return exit_plan(NO_ROOM, f"{reason}. To go on with this run then: {resume_command}")
     return exit_plan(NO_ROOM, f"{reason}. Nothing was run.")

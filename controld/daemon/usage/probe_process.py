@@ -25,13 +25,14 @@ from controld.store import files
 OVERDUE = 15  # Seconds after which a probe counts as failed, though it is left to run.
 KEPT = 90  # And after which its input is closed.
 GRACE = 20  # Between that and SIGTERM, and again before SIGKILL.
+WRITING_CACHE = 5  # Seconds to wait for a CLI that has answered to write its cache and end.
 LONGEST = 4 << 20
 
 
 async def read_answer(
-    account: Account, output: trio.abc.ReceiveStream, asked_at: float
+    account: Account, output: trio.abc.ReceiveStream, asked_at: float, messages: list[Json]
 ) -> ProbeResult:
-    messages: list[Json] = []
+    """Adds what the CLI prints to `messages`, until they hold an answer."""
     pending, total = b"", 0
     async for chunk in output:
         total += len(chunk)
@@ -50,6 +51,7 @@ async def await_answer(
     account: Account,
     output: trio.abc.ReceiveStream,
     asked_at: float,
+    messages: list[Json],
     report: Callable[[ProbeResult], None],
 ) -> ProbeResult | None:
     async def overdue() -> None:
@@ -60,7 +62,7 @@ async def await_answer(
     with trio.move_on_after(KEPT):
         async with trio.open_nursery() as nursery:
             nursery.start_soon(overdue)
-            result = await read_answer(account, output, asked_at)
+            result = await read_answer(account, output, asked_at, messages)
             nursery.cancel_scope.cancel()
     return result
 
@@ -79,7 +81,8 @@ async def run(
     account: Account, cli: Command, state: str, report: Callable[[ProbeResult], None]
 ) -> None:
     """Reports once, or twice if an overdue answer still comes. Returns when the CLI has ended."""
-    args, extra, messages = PROVIDERS[account.provider].probe.question()
+    probe = PROVIDERS[account.provider].probe
+    args, extra, requests = probe.question()
     name = hashlib.sha256(os.fsencode(account.key)).hexdigest()[:16]
     with contextlib.ExitStack() as ours, contextlib.ExitStack() as its:
         lock = ours.enter_context(files.locked(f"{state}/locks/probe-{name}", 0))
@@ -88,7 +91,7 @@ async def run(
             its.callback(os.close, descriptor)
         output = ours.enter_context(contextlib.closing(trio.lowlevel.FdStream(answers)))
         asking = ours.enter_context(open(questions, "wb", 0))
-        asking.write("".join(protocol.dumps(message) + "\n" for message in messages).encode())
+        asking.write("".join(protocol.dumps(request) + "\n" for request in requests).encode())
         asked_at = time.time()
         null = subprocess.DEVNULL
         start = functools.partial(
@@ -106,9 +109,15 @@ async def run(
             keeper.kill()
             raise
         its.close()
-        result = await await_answer(account, output, asked_at, report)
+        messages: list[Json] = []
+        result = await await_answer(account, output, asked_at, messages, report)
         keeper.kill()
         asking.close()
+        if result and result.reading and result.reading.at < asked_at:
+            # That date is from the CLI's cache, which it may only now be bringing up to date.
+            with trio.move_on_after(WRITING_CACHE):
+                await process.wait()
+            result = probe.answer(account, messages, asked_at)
         if result:
             report(result)
         await keeper.wait()

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import os
 import time
 from collections.abc import AsyncIterator, Collection, Mapping
 
@@ -11,14 +12,12 @@ import trio
 from controld.accounts import commands, logins
 from controld.accounts.commands import Command
 from controld.accounts.registry import Registry
-from controld.daemon import zones
-from controld.daemon.events import EventBus
 from controld.daemon.runtime import Runtime
 from controld.daemon.usage import environment, probe_process
 from controld.daemon.usage.book import UsageBook
-from controld.model import Account, Event, ProbeResult, Reading
+from controld.model import Account, ProbeResult
 from controld.providers import PROVIDERS
-from controld.rules import limits, wording
+from controld.rules import limits
 from shim import Refusal
 
 AT_A_TIME = 2
@@ -43,10 +42,8 @@ class ProbeState:
 class Prober:
     """The only writer of the probes' state and of their environment."""
 
-    def __init__(
-        self, runtime: Runtime, registry: Registry, book: UsageBook, events: EventBus
-    ) -> None:
-        self._runtime, self._registry, self._book, self._events = runtime, registry, book, events
+    def __init__(self, runtime: Runtime, registry: Registry, book: UsageBook) -> None:
+        self._runtime, self._registry, self._book = runtime, registry, book
         self._states: dict[str, ProbeState] = collections.defaultdict(ProbeState)
         self._slots, self._probes_ended = trio.CapacityLimiter(AT_A_TIME), 0
         self._env: dict[str, str] | None = None  # It is held in memory only.
@@ -66,6 +63,12 @@ class Prober:
     def search_path(self) -> str:
         callers = (self._env or {}).get("PATH", "")
         return environment.installed_path(self._registry.install.value.path, callers)
+
+    def user_environment(self) -> dict[str, str]:
+        """For a command of the user's own. A daemon that runs as a service has a session too."""
+        own = environment.updated({}, os.environ)
+        home = self._runtime.places["home"]
+        return own | (self._env or {}) | {"PATH": self.search_path(), "HOME": home}
 
     def cli_of(self, account: Account) -> Command:
         """The installed CLI on this account, for whatever the daemon has to ask it."""
@@ -101,6 +104,7 @@ class Prober:
         """`but_for` holds account keys."""
         now, due = time.time(), []
         async for account in self._runtime.paced(self._registry.all()):
+            self._book.review(account)
             if account.key not in but_for and self.is_due(account, now):
                 due.append(account)
         for account in self._one_for_each_login(due):
@@ -185,22 +189,13 @@ class Prober:
             self._states[account.key].ended.set()
 
     def _record(self, account: Account, result: ProbeResult) -> None:
-        state, book, now = self._states[account.key], self._book, time.time()
-        state.last_at, state.error = now, result.error
+        if logins.may_be_locked_out(account, result):
+            result = ProbeResult(
+                error="the daemon found no sign-in, or could not open the keychain"
+            )
+        state = self._states[account.key]
+        state.last_at, state.error = time.time(), result.error
         state.failures = state.failures + 1 if result.error or not result.reading else 0
-        earlier, login_was_unknown = book.usage(account), book.login_key(account) == account.key
-        if result.signed_in is not None or result.identity:
-            logins.record_probe(self._registry, account, result)
-        logins.remember_first_login(self._registry, account)
-        if login_was_unknown and book.login_key(account) != account.key:
-            # What its launches reported so far was filed under its dir.
-            book.record(account, [Reading(window.at, (window,)) for window in earlier.windows])
-        if not result.reading:
-            return
-        was_spent = book.is_spent(account)
-        book.record(account, [result.reading])
-        spent, until = limits.spent(book.usage(account), now)
-        if spent and not was_spent:
-            reason = wording.spent(until, zones.time_format(None))
-            event = Event(now, "limit", None, account.provider, account.name, reason=reason)
-            self._events.publish(event)
+        self._book.record_sign_in(account, result)
+        if result.reading:
+            self._book.record(account, [result.reading])

@@ -2,7 +2,7 @@
 
 import re
 
-from controld.model import Failure, Reading
+from controld.model import LimitHit, Reading
 from controld.providers import decoding
 from controld.providers.claude import windows
 from controld.providers.failed_turn import FailedTurn
@@ -15,26 +15,39 @@ REFUSED_CONVERSATION = re.compile(
 
 def failed_turn(entry: Json, at: float) -> FailedTurn | None:
     """The failure that a transcript entry records, if it records one."""
+    if entry.get("type") == "system" and entry.get("subtype") == "api_error":
+        return retried_limit(decoding.mapping(entry, "error"), at)
     if not entry.get("isApiErrorMessage"):
         return None
     reason = decoding.title(decoding.prose(decoding.dig(entry, "message", "content")))
-    reading = limit_reading(entry, at)
-    return FailedTurn(classify(entry, reading, reason), reason, reading)
+    if entry.get("apiError") == "usage_limit_reached":
+        details = decoding.mapping(entry, "apiErrorParams")
+        limit = decoding.mapping(details, "rate_limit_info")
+        return at_limit(limit, decoding.text(details, "limit_model"), at, reason)
+    # Finding no credential may only mean that this one process could not open the keychain.
+    if entry.get("error") == "authentication_failed" and entry.get("apiError") != "no_credential":
+        return FailedTurn("signed_out", reason)
+    return FailedTurn("rejected" if REFUSED_CONVERSATION.search(reason) else "other", reason)
 
 
-def limit_reading(entry: Json, at: float) -> Reading | None:
-    info = decoding.mapping(entry, "apiErrorParams", "rate_limit_info")
-    kind = decoding.text(info, "rateLimitType")
-    if entry.get("apiError") != "usage_limit_reached" or not kind:
+def retried_limit(error: Json, at: float) -> FailedTurn | None:
+    """With CLAUDE_CODE_RETRY_WATCHDOG, Claude does not end a turn at a limit, but waits it out."""
+    limit = decoding.mapping(error, "rateLimits")
+    # A passing 429 is retried too. It names neither the end of a usage limit nor paid usage.
+    if not error.get("usageLimitResetsAt") and limit.get("rateLimitType") != "overage":
         return None
-    window = windows.window(kind, 100, info.get("resetsAt"))
-    # The request was refused, so whatever paid usage the account has is used up too.
-    return Reading(at, (window,), extra=False if window.account_wide else None)
+    reason = decoding.title(decoding.text(error, "formatted") or "")
+    return at_limit(limit, None, at, reason, retrying=True)
 
 
-def classify(entry: Json, limit: Reading | None, reason: str) -> Failure:
-    if limit:
-        return "limit" if limit.windows[0].account_wide else "model_limit"
-    if entry.get("error") == "authentication_failed":
-        return "signed_out"
-    return "rejected" if REFUSED_CONVERSATION.search(reason) else "other"
+def at_limit(
+    limit: Json, model: str | None, at: float, reason: str, retrying: bool = False
+) -> FailedTurn:
+    """A limit is the whole account's unless it names a model. That includes spend caps."""
+    kind = decoding.text(limit, "rateLimitType") or ""
+    window = windows.window(kind, 100, limit.get("resetsAt"), model)
+    known = (window,) if window.minutes else ()
+    hit = LimitHit(at, window.resets_at, window.model)
+    # Paid usage would have taken over, so whatever the account has of it is used up too.
+    reading = Reading(at, known, extra=False, hit=hit)
+    return FailedTurn("model_limit" if hit.model else "limit", reason, reading, retrying)

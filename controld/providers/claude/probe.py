@@ -5,43 +5,70 @@ from controld.providers import decoding
 from controld.providers.claude import profile, windows
 from controld.providers.interface import Json
 
-ARGS = "-p --input-format stream-json --output-format stream-json --verbose --safe-mode --no-session-persistence"
-OFF = ("DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING")
-CACHE_SECONDS = 3600  # The oldest that figures from the CLI's cache can be.
+ARGS = (
+    "-p --input-format stream-json --output-format stream-json --verbose "
+    "--safe-mode --no-session-persistence"
+)
+TURNED_OFF = ("DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY", "DISABLE_ERROR_REPORTING")
+REQUEST_ID = "1"
+# For this many seconds Claude answers from its cache. It gives older figures only when the usage
+# endpoint fails, and then leaves out their `limits`, which alone have some models' windows.
+CACHE_SECONDS = 60
 
 
 def question() -> tuple[list[str], dict[str, str], list[Json]]:
     request = {"subtype": "get_usage", "skip_behaviors": True}
-    message = {"type": "control_request", "request_id": "1", "request": request}
-    return ARGS.split(), dict.fromkeys(OFF, "1"), [message]
+    message = {"type": "control_request", "request_id": REQUEST_ID, "request": request}
+    return ARGS.split(), dict.fromkeys(TURNED_OFF, "1"), [message]
 
 
-def figures(limits: Json, at: float) -> Reading:
+def plan_windows(limits: Json) -> list[Window]:
+    """Most windows are there twice: under a key of their own, and as a row of `limits`."""
     found = windows.by_key(limits, "utilization")
     for row in decoding.sequence(limits, "limits"):
-        if (kind := decoding.text(row, "kind")) and (
-            percent := decoding.number(row, "percent")
-        ) is not None:
-            model, surface = (
-                decoding.text(row, "scope", key, "display_name") for key in ("model", "surface")
-            )
+        kind = decoding.text(row, "kind")
+        percent = decoding.number(row, "percent")
+        if kind and percent is not None:
+            model = decoding.text(row, "scope", "model", "display_name")
+            surface = decoding.text(row, "scope", "surface", "display_name")
             window = windows.window(kind, percent, row.get("resets_at"), model or surface)
             found.setdefault(window.name, window)
-    room = False
-    if decoding.flag(limits, "extra_usage", "is_enabled"):
-        percent = decoding.number(limits, "extra_usage", "utilization")
-        found["extra"] = Window(
-            "extra usage", percent, account_wide=False, detail="no cap" if percent is None else None
-        )
-        room = (percent or 0) < 100
-    # Figures from the cache come without `limits`, and so without some windows.
-    return Reading(at, tuple(found.values()), complete="limits" in limits, extra=room)
+    return list(found.values())
+
+
+def figures(limits: Json, plan: str | None, at: float, complete: bool) -> Reading:
+    found = plan_windows(limits)
+    # An Enterprise seat may have no windows. All of its usage is then reported as extra usage.
+    metered = plan == "enterprise" and not any(window.account_wide for window in found)
+    paid = decoding.mapping(limits, "extra_usage")
+    enabled = bool(decoding.flag(paid, "is_enabled"))
+    percent = decoding.number(paid, "utilization")
+    used_up = bool(
+        (enabled and (percent or 0) >= 100)
+        or decoding.flag(paid, "spend_limit_reached")
+        or decoding.text(paid, "disabled_reason") == "out_of_credits"
+    )
+    if enabled:
+        detail = "no cap" if percent is None else None
+        found.append(Window(windows.EXTRA_USAGE, percent, account_wide=metered, detail=detail))
+    if metered:
+        return Reading(at, tuple(found), complete, allowed=False if used_up else None, extra=False)
+    return Reading(at, tuple(found), complete, extra=enabled and not used_up)
+
+
+def fetched_at(account: Account, limits: Json, asked_at: float) -> float:
+    """The reply does not say how old it is. The cache does, which Claude writes as it exits."""
+    cached_at = profile.state(account).usage_fetched_at
+    if cached_at is None:
+        return asked_at
+    # If the cache could not be written, a reply with `limits` still proves to be recent.
+    return max(cached_at, asked_at - CACHE_SECONDS) if "limits" in limits else cached_at
 
 
 def answer(account: Account, messages: list[Json], asked_at: float) -> ProbeResult | None:
-    reply = next(
-        (m["response"] for m in messages if decoding.text(m, "response", "request_id") == "1"), None
-    )
+    """What the messages so far say, or None if the reply is not among them."""
+    responses = (decoding.mapping(message, "response") for message in messages)
+    reply = next((each for each in responses if each.get("request_id") == REQUEST_ID), None)
     if reply is None:
         return None
     if decoding.text(reply, "subtype") != "success":
@@ -52,8 +79,6 @@ def answer(account: Account, messages: list[Json], asked_at: float) -> ProbeResu
         return ProbeResult(signed_in=False)
     if not limits:
         return ProbeResult(identity=Identity(plan=plan), error="Claude got no figures")
-    # The reply does not say how old it is. The cache that it comes from does.
-    at = profile.state(account).usage_fetched_at or (
-        asked_at if "limits" in limits else asked_at - CACHE_SECONDS
-    )
-    return ProbeResult(True, Identity(plan=plan), figures(limits, at))
+    at = fetched_at(account, limits, asked_at)
+    complete = at >= asked_at - CACHE_SECONDS
+    return ProbeResult(True, Identity(plan=plan), figures(limits, plan, at, complete))

@@ -4,45 +4,41 @@ from controld.model import Window
 from controld.providers import decoding
 from controld.text import epoch
 
-LENGTHS = {
+WEEK = 10080
+MINUTES = {
     "five_hour": 300,
     "session": 300,
-    "seven_day": 10080,
-    "weekly_all": 10080,
-    "weekly_scoped": 10080,
+    "seven_day": WEEK,
+    "weekly_all": WEEK,
+    "weekly_scoped": WEEK,
 }
+# Claude itself calls this window the "Fable limit".
+ALIASES = {"seven_day_overage_included": "seven_day_fable"}
+EXTRA_USAGE = "extra usage"
 
 
 def window(kind: str, percent: float | None, reset: object, scope: str | None = None) -> Window:
-    """`seven_day_opus` is the weekly window of one model."""
+    """A kind can end in its scope: `seven_day_opus` is the weekly window of one model."""
+    kind = ALIASES.get(kind, kind)
     resets_at = epoch(reset) or decoding.moment(reset)
-    base = next((name for name in LENGTHS if f"{kind}_".startswith(f"{name}_")), None)
+    base = next((name for name in MINUTES if f"{kind}_".startswith(f"{name}_")), None)
     if not base:
-        return Window(
-            decoding.scoped(kind.replace("_", " "), scope),
-            percent,
-            None,
-            scope,
-            resets_at,
-            account_wide=False,
-        )
-    scope = scope or kind[len(base) + 1 :].replace("_", " ").capitalize() or None
+        name = decoding.scoped(kind.replace("_", " "), scope)
+        return Window(name, percent, model=scope, resets_at=resets_at, account_wide=False)
+    suffix = kind.removeprefix(base).replace("_", " ").strip()
+    scope = scope or suffix.capitalize() or None
     if not scope and base == "weekly_scoped":
         scope = "scoped"
-    return Window(
-        decoding.window_name(LENGTHS[base], scope),
-        percent,
-        LENGTHS[base],
-        scope,
-        resets_at,
-        not scope,
-    )
+    name = decoding.window_name(MINUTES[base], scope)
+    return Window(name, percent, MINUTES[base], scope, resets_at, account_wide=not scope)
 
 
 def by_key(table: object, percent_key: str) -> dict[str, Window]:
-    found = [
-        window(kind, round(percent, 4), entry.get("resets_at", entry.get("resetsAt")))
-        for kind, entry in decoding.mapping(table).items()
-        if kind != "extra_usage" and (percent := decoding.number(entry, percent_key)) is not None
-    ]
-    return {each.name: each for each in found}
+    """The windows of a table whose keys are their kinds, by name."""
+    found = {}
+    for kind, entry in decoding.mapping(table).items():
+        percent = decoding.number(entry, percent_key)
+        if percent is not None and kind != "extra_usage":
+            each = window(kind, round(percent, 4), entry.get("resets_at", entry.get("resetsAt")))
+            found[each.name] = each
+    return found

@@ -37,7 +37,11 @@ EventKind = Literal[
     "exec",
     "end",
     "fallback",
+    "threshold",
     "limit",
+    "model_limit",
+    "reset",
+    "signed_out",
     "offer",
     "no_room",
     "switch",
@@ -55,6 +59,7 @@ EventKind = Literal[
     "test",
     "mismatch",
     "fault",
+    "test",
 ]
 
 STANDARD = "main"

@@ -126,7 +126,7 @@ class HistoryRequest(ReportRequest):
 
 
 class EventsRequest(HistoryRequest):
-    after: int | None = None  # The `id` of the last event that the caller has.
+    start: float | None = None  # Like `since`, but in seconds since the epoch.
 
 
 class AlertRequest(Request):

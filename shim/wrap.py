@@ -7,6 +7,7 @@ import time
 
 from shim import Refusal, say
 from shim.ask import ask
+from shim.client import raw
 from shim.plan import execute, write_receipt
 
 TYPE_CHECKING = False
@@ -86,10 +87,12 @@ def attempt(
     return code, ended
 
 
-def sleep_until(moment: float) -> None:
+def sleep_until(moment: float, wake_file: str | None = None) -> None:
     # In steps, because a sleep does not count the time for which a laptop is closed.
     while (left := moment - time.time()) > 0:
-        time.sleep(min(left, 30))
+        if wake_file and posix.access(raw(wake_file), posix.F_OK):
+            return
+        time.sleep(min(left, 0.5))
 
 
 def leave(code: int) -> "NoReturn":
@@ -121,6 +124,7 @@ def start_watchdog(places: "Places") -> None:
 
 def run(places: "Places", request: "Message", plan: "Message", args: list[bytes]) -> "NoReturn":
     terminal, relays, code = None, None, 0
+    watching = plan["wrap"]["terminal"]
     if plan["wrap"]["terminal"]:
         from shim.terminal import Terminal
 
@@ -146,7 +150,10 @@ def run(places: "Places", request: "Message", plan: "Message", args: list[bytes]
                 outcome.update(ended=ended or relays.broken, session=relays.session)
         else:
             write_receipt(plan)
-            sleep_until(plan["wait"])
+            if plan["wait"] and not watching:  # Only a daemon can end the wait early.
+                start_watchdog(places)
+                watching = True
+            sleep_until(plan["wait"], plan["receipt_path"] + ".wake")
         try:
             plan = ask(places, "next", {**request, **outcome, "receipt": plan["receipt"]})
         except Refusal as refusal:

@@ -48,6 +48,7 @@ GROUPS = {
         "ps": "list the running launches",
         "statusline": "print one line for a status bar or a prompt",
         "history": "show what happened, and why",
+        "alerts": "show, set or test the command that tells you of limits",
         "events": "stream events as JSON lines",
     },
     "Sessions": {
@@ -60,7 +61,7 @@ GROUPS = {
 }
 COMMANDS = {name: summary for group in GROUPS.values() for name, summary in group.items()}
 # These end in another program's command line, whose options are not ours to read.
-TAKE_A_COMMAND = ("run", "exec")
+TAKE_A_COMMAND = ("run", "exec", "alerts")
 
 
 def program() -> str:

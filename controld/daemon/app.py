@@ -4,6 +4,7 @@ import functools
 
 from controld import protocol
 from controld.accounts.registry import Registry
+from controld.daemon.alerts import Alerter
 from controld.daemon.api import overview, router
 from controld.daemon.api.accounts import AccountReports
 from controld.daemon.api.history import HistoryReports
@@ -21,6 +22,7 @@ from controld.daemon.failover.inspector import Inspector
 from controld.daemon.failover.offers import Offers
 from controld.daemon.failover.switcher import Switcher
 from controld.daemon.failover.terminal import TerminalDriver
+from controld.daemon.failover.waker import Waker
 from controld.daemon.launches.follower import Follower
 from controld.daemon.launches.notifier import Notifier
 from controld.daemon.launches.table import LaunchTable
@@ -52,8 +54,10 @@ class App:
         registry, receipts, history = Registry(runtime.places), Receipts(state), History(state)
         events = EventBus(history, registry)
 
-        book = UsageBook(history, registry)
-        prober = Prober(runtime, registry, book, events)
+        book = UsageBook(history, registry, events)
+        prober = Prober(runtime, registry, book)
+        alerter = Alerter(runtime, registry, prober.user_environment)
+        events.subscribe(alerter.hear)
 
         sessions = SessionIndex(runtime, registry, Ownership(history.database), prober, events)
         mover = Mover(runtime, registry, sessions, prober)
@@ -95,11 +99,15 @@ class App:
             prober,
             events,
         )
-        exits = Exits(runtime, launches, switcher, placer, terminal, headless)
+        waker = Waker(runtime, registry, receipts, launches, fallbacks, book, prober)
+        exits = Exits(runtime, launches, switcher, placer, terminal, headless, waker)
 
         accounts = AccountReports(runtime, registry, placer, planner, prober)
         status_lines = StatusLines(registry, launches, chooser, fallbacks, book)
-        switches = SwitchRequests(registry, launches, switcher, terminal, offers, inspector, book)
+        switches = SwitchRequests(
+            registry, launches, switcher, terminal, offers, inspector, book, waker
+        )
+        self.event_reports = HistoryReports(runtime, registry, history, events, launches)
         hooks = Hooks(
             runtime,
             registry,
@@ -131,7 +139,8 @@ class App:
             protocol.UsageRequest: usage.answer,
             protocol.OverviewRequest: functools.partial(overview.answer, usage, running),
             protocol.TokensRequest: ledger.answer,
-            protocol.HistoryRequest: HistoryReports(history, launches).answer,
+            protocol.HistoryRequest: self.event_reports.answer,
+            protocol.AlertRequest: alerter.send_test,
             protocol.StatusRequest: functools.partial(router.status, runtime),
             protocol.SessionsRequest: stored.listing,
             protocol.SessionRequest: stored.one,
@@ -143,7 +152,16 @@ class App:
         self.launches, self.mover, self.prober = launches, mover, prober
         self.router = router.Router(runtime, registry, history, prober, routes)
         self.poller = Poller(
-            runtime, registry, history, launches, switcher, terminal, offers, sessions, prober
+            runtime,
+            registry,
+            history,
+            launches,
+            switcher,
+            terminal,
+            offers,
+            sessions,
+            prober,
+            waker,
         )
         # What a resident daemon runs for as long as it lives.
         self.duties = [

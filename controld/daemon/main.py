@@ -79,7 +79,7 @@ async def serve(where: Places, lock: int, listener: int, warning: str | None) ->
     async with trio.open_nursery() as nursery:
         runtime = Runtime(where, nursery, resident=True)
         app = App(runtime)
-        server = Server(runtime, app.router, app.events, listener)
+        server = Server(runtime, app.router, app.event_reports, listener)
         nursery.start_soon(stop_on_signal, server)
         app.poller.refresh_config()
         with contextlib.suppress(Refusal):  # Each request is told of a store of a newer format.

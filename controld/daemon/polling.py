@@ -10,6 +10,7 @@ from controld.accounts.registry import Registry
 from controld.daemon.failover.offers import Offers
 from controld.daemon.failover.switcher import Switcher
 from controld.daemon.failover.terminal import TerminalDriver
+from controld.daemon.failover.waker import Waker
 from controld.daemon.launches.launch import Launch
 from controld.daemon.launches.table import LaunchTable, isolated
 from controld.daemon.placement import terms
@@ -44,10 +45,12 @@ class Poller:
         offers: Offers,
         sessions: SessionIndex,
         prober: Prober,
+        waker: Waker,
     ) -> None:
         self._runtime, self._registry, self._history = runtime, registry, history
         self._launches, self._switcher, self._terminal = launches, switcher, terminal
         self._offers, self._sessions, self._prober = offers, sessions, prober
+        self._waker = waker
 
     async def follow_launches(self) -> None:
         all_due_at = thorough_due_at = trio.current_time()
@@ -86,6 +89,9 @@ class Poller:
             if launch.receipt.kind == "terminal" and self._launches.is_current(launch):
                 with isolated(launch):
                     await self._act_on(launch)
+            elif launch.receipt.wrapped and self._launches.is_current(launch):
+                with isolated(launch):
+                    self._waker.look_at(launch)
         self._history.database.try_flush()
 
     async def _act_on(self, launch: Launch) -> None:

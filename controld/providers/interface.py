@@ -96,6 +96,9 @@ class Profile(Protocol):
     def other_sign_in(self, account: Account, cwd: str | None) -> bool:
         """Whether its settings may let it run without a subscription's login."""
 
+    def machine_sign_in(self) -> bool:
+        """Whether the CLI would fall back on a sign-in that lies outside any account's dir."""
+
     def hazard(self, account: Account) -> str | None:
         """Why starting the CLI here would harm the login."""
 

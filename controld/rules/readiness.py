@@ -34,7 +34,7 @@ def objection(
                 return text
             case "sign_in":
                 return f"{text}. Run: ctl login {quote(name)}"
-            case "spent":
+            case "spent" if not problem.model:
                 return f"{text}. See where there is room: ctl usage"
         costs.append(text)
     if background_work:

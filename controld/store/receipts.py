@@ -9,6 +9,7 @@ from controld.model import Receipt, Switch
 from controld.store import files
 
 VERSION = 1
+WAKE = ".wake"  # A sleeping parent wakes when a file with this suffix appears beside its receipt.
 T = TypeVar("T")
 
 
@@ -69,8 +70,15 @@ class Receipts:
             files.remove(path)
         return (draft or b"").decode(errors="replace")
 
+    def write_wake(self, launch: str, attempt: int, account_key: str) -> None:
+        """The key is that of the account to go on under, or empty to leave the choice open."""
+        files.write(self.path(launch, attempt) + WAKE, os.fsencode(account_key), durable=False)
+
+    def read_wake(self, launch: str, attempt: int) -> str:
+        return os.fsdecode(files.read(self.path(launch, attempt) + WAKE) or b"")
+
     def discard(self, launch: str, attempt: int) -> None:
-        for suffix in "", ".new", ".switch":
+        for suffix in "", ".new", ".switch", WAKE:
             files.remove(self.path(launch, attempt) + suffix)
 
     def discard_damaged(self, launch: str, attempt: int) -> None:

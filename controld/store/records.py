@@ -46,6 +46,7 @@ class AccountRecord(Struct, omit_defaults=True):
     identity: Identity | None = None  # The rest is from the last probe.
     signed_in: bool | None = None
     checked_at: float = 0
+    lost: bool = False  # The loss of its login has had its event.
     credential: Stamp | None = None
     signing_in: tuple[int, float | None] | None = None  # The process that runs the sign-in.
 

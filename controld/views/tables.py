@@ -11,11 +11,11 @@ from controld.text import clock, epoch, span
 from controld.views.screen import Screen, place
 from shim import printable
 
-BAD_EVENTS = ("limit", "skip", "rollback", "refusal", "no_room", "fault", "mismatch")
+BAD_EVENTS = ("limit", "skip", "rollback", "refusal", "no_room", "fault", "mismatch", "signed_out")
 EVENT_COLOURS = {
     **dict.fromkeys(BAD_EVENTS, colours.RED),
-    **dict.fromkeys(["fallback", "offer", "wait"], colours.YELLOW),
-    **dict.fromkeys(["switch", "move", "resume"], colours.GREEN),
+    **dict.fromkeys(["fallback", "offer", "wait", "threshold", "model_limit"], colours.YELLOW),
+    **dict.fromkeys(["switch", "move", "resume", "reset"], colours.GREEN),
 }
 LONGEST_TITLE = 70
 
@@ -71,6 +71,9 @@ def accounts(screen: Screen, listed: list[Reply]) -> str:
 
 def launch_state(screen: Screen, launch: Reply) -> str:
     parts = [launch["activity"]] if launch["activity"] else []
+    if launch.get("wake_at"):
+        now = time.time()
+        parts = [f"waiting until {clock(epoch(launch['wake_at']) or now, now, screen.zone)}"]
     if launch["switching_to"]:
         parts.append(screen.paint(f"switching to {launch['switching_to']}", colours.ORANGE))
     elif launch["offer"]:
@@ -101,6 +104,8 @@ def launches(screen: Screen, listed: list[Reply]) -> str:
 
 def event_reason(screen: Screen, event: Reply) -> str:
     reason = printable(event["reason"] or "")
+    if event.get("label"):
+        reason += screen.dim(f"  [{event['label']}]")
     if event["kind"] in ("launch", "skip"):
         return reason + screen.dim(f"  ({place(event['cwd'])})")
     return reason

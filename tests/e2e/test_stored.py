@@ -12,6 +12,7 @@ import sqlite3
 import msgspec
 import pytest
 
+from controld.store.event_filter import EventFilter
 from controld.store.history import History
 from controld.store.ownership import Ownership
 from controld.store.receipts import Receipts
@@ -142,7 +143,7 @@ def test_the_history_and_the_receipts_are_read(upgraded):
     history, key = History(str(upgraded.state)), f"claude:{upgraded.home}/.claude"
     ownership = Ownership(history.database)
     assert [event.kind for event in history.events()] == ["launch", "end", "move", "launch"]
-    some = history.events(kinds=["move", "end", "work"])
+    some = history.events(wanted=EventFilter(kinds=["move", "end", "work"]))
     assert [event.kind for event in some] == ["end", "move"]
     (session,) = ownership.moved_sessions()
     assert ownership.owner("claude", session) == f"{key}-spare"

@@ -272,7 +272,7 @@ class World:
         """With fresh figures the daemon probes nothing, so the test decides what it learns."""
         self.ctl("usage", "--refresh")
         eventually(lambda: len(self.processes()) == len(self.daemons()))
-        for path in self.home / ".claude.json", *self.home.glob(".claude-*/.claude.json"):
+        for path in *self.home.glob(".claude.json"), *self.home.glob(".claude-*/.claude.json"):
             path.write_text(
                 json.dumps(
                     {

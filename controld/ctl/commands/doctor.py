@@ -8,7 +8,7 @@ import msgspec
 
 from controld.accounts.registry import Registry
 from controld.ctl import connection, options, output
-from controld.ctl.checks import Check, accounts, environment, render
+from controld.ctl.checks import Check, accounts, alerts, environment, render
 from shim import Refusal
 
 configure = options.with_json
@@ -18,7 +18,7 @@ def run(args: argparse.Namespace) -> int:
     registry = Registry(connection.places())
     try:
         registry.install.refresh()
-        of_accounts = accounts.everything(registry.refresh())
+        of_accounts = [*accounts.everything(registry.refresh()), *alerts.check(registry)]
     except Refusal as refusal:
         of_accounts = [
             Check("fault", "config", str(refusal), "Every launch is refused until that is fixed.")

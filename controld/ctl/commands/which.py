@@ -28,6 +28,10 @@ def render(row: "Message") -> str:
     name = screen.account(row["account"], row["colour"]) if row["account"] else "no account"
     binary = place(row["binary"]) if row["binary"] else "not found"
     details = screen.dim(f"dir {place(row['dir'])}, binary {binary}")
+    if row["no_room"]:
+        details += "\n  " + screen.paint(row["no_room"], colours.RED)
+    elif row["room"]:
+        details += "\n  " + screen.dim("it has room")
     return f"{row['provider']}: {name} ({row['origin']}: {screen.paint(why)})\n  {details}"
 
 

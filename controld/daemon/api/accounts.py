@@ -44,6 +44,7 @@ class AccountReports:
             decision = await self._placer.decide(placement, account)
             if decision.problem and decision.replacement:
                 account, fallback = decision.replacement, placement.describe(decision.problem)
+        unknown_room = dict.fromkeys(["room", "no_room", "no_room_until"])
         try:
             binary = self._planner.find_binary(launch)
         except Refusal:
@@ -58,7 +59,7 @@ class AccountReports:
             "strict": bool(choice.only),
             "fallback": fallback,
             "colour": account and account.colour,
-        }
+        } | (self._placer.room(placement, account) if account else unknown_room)
 
     async def resolve(self, request: ResolveRequest) -> Reply:
         """For `ctl run`: the value for TURNOUT_ACCOUNT, and the CLIs' own variables."""

@@ -121,10 +121,11 @@ class Hooks:
             return
         is_first = launch.status_line_windows is None
         age_unknown = is_first and launch.receipt.at < self._runtime.started_at
+        changed = tuple(each for each in windows if each not in (launch.status_line_windows or ()))
         self._launches.note_status_line(launch, windows)
-        if windows:
+        if changed:
             at = launch.receipt.at if age_unknown else time.time()
-            self._book.record(account, [Reading(at, windows)])
+            self._book.record(account, [Reading(at, changed, undated=True)], launch.receipt)
 
     def _carry_draft(self, launch: Launch, event: HookEvent) -> str:
         """Keeps the draft of a CLI that a switch is stopping, and gives it to the successor."""

@@ -56,6 +56,7 @@ class LaunchReports:
             "kind": receipt.kind,
             "wake_at": rfc3339(receipt.wake_at),
             "started_at": rfc3339(began(launch)),
+            "label": receipt.label,
             "age": time.time() - began(launch),
             "colour": launch.account and launch.account.colour,
         }

@@ -20,7 +20,7 @@ from controld.text import obstacle, rfc3339, tilde
 from shim import FAILED, Refusal, spawn
 
 Routes = Mapping[type[Request], Callable[[Any], Awaitable[Answer | IO[bytes]]]]
-NEED_EVENT_LOOP = (protocol.MoveRequest, protocol.SwitchRequest)
+NEED_EVENT_LOOP = (protocol.MoveRequest, protocol.SwitchRequest, protocol.AlertRequest)
 # These are answered from the last good config while config.toml is broken.
 WORK_WITH_BROKEN_CONFIG = (protocol.StatusRequest, protocol.PsRequest, protocol.HistoryRequest)
 # These come with the environment of a CLI, tmux or any shell, which probes should not use.

@@ -11,6 +11,7 @@ from controld.daemon.failover.inspector import Inspector
 from controld.daemon.failover.offers import Offers, command_after_quitting
 from controld.daemon.failover.switcher import Switcher
 from controld.daemon.failover.terminal import TerminalDriver, asking_something
+from controld.daemon.failover.waker import Waker
 from controld.daemon.launches import processes
 from controld.daemon.launches.launch import Launch
 from controld.daemon.launches.table import LaunchTable
@@ -62,6 +63,8 @@ def launches_meant(
         return [enclosing]
     terminals = [launch for launch in launches if launch.receipt.kind == "terminal"]
     if not terminals:
+        terminals = [launch for launch in launches if launch.receipt.wake_at]
+    if not terminals:
         remedy = "To take a closed one along, run: ctl move SESSION NAME"
         raise Refusal(f"no terminal session is running. {remedy}")
     if len(terminals) > 1 and not request.all:
@@ -80,10 +83,11 @@ class SwitchRequests:
         offers: Offers,
         inspector: Inspector,
         book: UsageBook,
+        waker: Waker,
     ) -> None:
         self._registry, self._launches, self._switcher = registry, launches, switcher
         self._terminal, self._offers, self._inspector = terminal, offers, inspector
-        self._book = book
+        self._book, self._waker = book, waker
 
     async def answer(self, request: SwitchRequest) -> Reply:
         from_outside = processes.LAUNCH_VARIABLE not in request.env
@@ -113,8 +117,12 @@ class SwitchRequests:
             if await self._terminal.cancel(launch):
                 return "cancelled", "the switch is called off."
             return "unchanged", "no switch is waiting."
+        if launch.account and launch.receipt.wake_at:
+            return await self._send_job_on(request, launch)
         if not launch.account or launch.receipt.kind != "terminal":
-            raise Refusal("only a terminal session on one of your accounts can be switched.")
+            raise Refusal(
+                "only a terminal session or a waiting job on one of your accounts can be switched."
+            )
         await self._launches.observe(launch)
         target = await self._target_of(request, launch)
         if not target:
@@ -125,6 +133,15 @@ class SwitchRequests:
         if target.key == launch.receipt.key:
             return "unchanged", f"this session is on {target.name} already."
         return await self._begin(request, launch, target, inside)
+
+    async def _send_job_on(self, request: SwitchRequest, launch: Launch) -> Result:
+        if not request.account:
+            return "unchanged", f"this job is waiting {self._choices(request, launch)}"
+        target = self._registry.resolve_for(launch.receipt.provider, request.account)
+        self._inspector.check_target(launch, target, request.force, background_work=False)
+        if await self._waker.send_on(launch, target):
+            return "switched", f"now on {target.name}."
+        return "waiting", f"the switch to {target.name} is still under way. See: ctl ps"
 
     async def _begin(
         self, request: SwitchRequest, launch: Launch, target: Account, inside: bool

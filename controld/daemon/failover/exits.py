@@ -7,6 +7,7 @@ from controld.daemon.failover.handover import Exit
 from controld.daemon.failover.headless import HeadlessDriver
 from controld.daemon.failover.switcher import Switcher
 from controld.daemon.failover.terminal import TerminalDriver
+from controld.daemon.failover.waker import Waker
 from controld.daemon.launches.launch import Launch
 from controld.daemon.launches.table import LaunchTable
 from controld.daemon.placement import plans
@@ -44,13 +45,15 @@ class Exits:
         placer: Placer,
         terminal: TerminalDriver,
         headless: HeadlessDriver,
+        waker: Waker,
     ) -> None:
         self._runtime, self._launches, self._switcher = runtime, launches, switcher
         self._placer, self._terminal, self._headless = placer, terminal, headless
+        self._waker = waker
 
     async def answer(self, request: NextRequest) -> Reply:
-        receipt = request.receipt
-        provider_named(receipt.provider)  # Refuses a receipt that no shim of ours wrote.
+        provider_named(request.receipt.provider)  # Refuses a receipt that no shim of ours wrote.
+        receipt, sent_to = self._waker.on_waking(request.receipt)
         launch = self._launches.register(receipt)
         self._switcher.reload(launch)
         switch = self._switcher.switch_of(launch)
@@ -61,11 +64,11 @@ class Exits:
             return plans.exit_plan()
         await self._launches.read_after_exit(launch, session)
         if receipt.began is None:  # No CLI has run yet.
-            reply = await self._placer.answer(request, receipt)
+            reply = await self._placer.answer(request, receipt, sent_to)
         elif receipt.kind == "terminal":
             reply = await self._terminal.after_exit(Exit(launch, request))
         else:
-            reply = await self._headless.after_exit(Exit(launch, request))
+            reply = await self._headless.after_exit(Exit(launch, request), sent_to)
         if "exit" in reply:
             await self._launches.finish(self._launches.get(receipt.id) or launch, request.status)
         return reply

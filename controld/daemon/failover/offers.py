@@ -2,6 +2,8 @@
 
 import time
 
+from msgspec.structs import replace
+
 from controld.accounts.registry import Registry
 from controld.daemon import zones
 from controld.daemon.events import EventBus
@@ -17,7 +19,7 @@ from controld.daemon.sessions.index import SessionIndex
 from controld.daemon.usage.book import UsageBook
 from controld.daemon.usage.prober import Prober
 from controld.model import Account, Pool
-from controld.rules import offers, switching, wording
+from controld.rules import fallback, offers, switching, wording
 from controld.rules.fallback import Decision, Problem
 from controld.rules.offers import Situation
 from controld.spelling import quote
@@ -89,13 +91,14 @@ class Offers:
         receipt, decision = launch.receipt, await self._decide(launch)
         if not decision.problem:
             return
-        in_auto_mode = terms.pool_in_force(self._registry, receipt)[1] == "auto"
+        pool, mode = terms.pool_in_force(self._registry, receipt)
+        may_move = not decision.problem.model or (pool is not None and pool.model_limits)
         situation = Situation(
             decision,
-            automatic=in_auto_mode and receipt.movable and receipt.wrapped,
+            automatic=mode == "auto" and may_move and receipt.movable and receipt.wrapped,
             turn=(launch.observation.session, launch.progress.started),
             cut_short=launch.cut_short,
-            was_refused=launch.progress.failure == "limit",
+            was_refused=launch.progress.failure in ("limit", "model_limit"),
             at_rest=self._inspector.is_at_rest(launch),
             busy=launch.activity == "busy",
         )
@@ -126,7 +129,13 @@ class Offers:
         if session := launch.observation.session or receipt.session:
             excluded += tuple(await self._sessions.rejections(session))
         return self._fallbacks.decide(
-            launch.account, pool, launch.model, receipt.cwd, in_terminal=True, excluded=excluded
+            launch.account,
+            pool,
+            launch.model,
+            receipt.cwd,
+            in_terminal=True,
+            excluded=excluded,
+            offering=True,
         )
 
     async def _automatic_target(self, launch: Launch) -> Account | None:
@@ -173,7 +182,9 @@ class Offers:
         assert launch.account
         receipt = launch.receipt
         states = self._fallbacks.states(launch.account, self._pool_of(launch))
-        reason = wording.no_room(states, time.time(), zones.time_format(receipt.zone))
+        reason = wording.no_room(states, time.time(), zones.time_format(receipt.zone), launch.model)
         once = f"full:{receipt.id}:{offers.period_of(problem)}"
-        self._events.emit("no_room", receipt, reason, once=once)
+        first = fallback.first_to_reset(states, time.time(), launch.model)
+        event = self._events.about("no_room", receipt, reason)
+        self._events.publish(replace(event, resets_at=first.until if first else None), once)
         self._notifier.notify(receipt, reason)

@@ -4,9 +4,7 @@ import os
 import time
 
 from controld import system
-from controld.accounts import logins
 from controld.accounts.registry import Registry
-from controld.daemon import zones
 from controld.daemon.events import EventBus
 from controld.daemon.launches import transcripts
 from controld.daemon.launches.launch import Launch
@@ -15,8 +13,8 @@ from controld.daemon.runtime import Runtime
 from controld.daemon.sessions.index import SessionIndex
 from controld.daemon.usage.book import UsageBook
 from controld.daemon.usage.prober import Prober
-from controld.model import Account, Observation, ProbeResult, Progress
-from controld.rules import limits, wording
+from controld.model import Account, Observation, ProbeResult, Progress, Reading
+from controld.rules import limits
 
 SETTLING = 3  # Seconds after a change in which a CLI may still be opening its files.
 
@@ -73,6 +71,8 @@ class Follower:
         elif session and not earlier and session == launch.receipt.session:
             # Any other session becomes this account's only with a turn: opening is not talking.
             self._sessions.claim(account, session, launch.receipt.at)
+        if session:
+            self._events.note_session(launch.receipt, session)
         launch.observation = new
 
     async def read(self, launch: Launch, path: str) -> bool:
@@ -113,8 +113,12 @@ class Follower:
         """What new lines of a transcript prove about the account."""
         account, receipt = launch.account, launch.receipt
         assert account
-        self._book.record(account, after.readings)
+        readings = after.readings
         was_answered = after.answered > before.answered
+        if was_answered and after.model and not after.payer:
+            readings = [Reading(after.since, served=after.model), *readings]
+        if readings:
+            self._book.record(account, readings, receipt)
         if after.payer and was_answered and self._registry.has_only_a_login(account):
             reason = (
                 f"{after.payer} paid for launch {receipt.id}, and not the login of {account.name}. "
@@ -123,16 +127,12 @@ class Follower:
             self._events.emit("mismatch", receipt, reason, once=f"payer:{receipt.id}")
         is_new_failure = (after.failure, after.started) != (before.failure, before.started)
         if after.failure == "signed_out" and is_new_failure:
-            logins.record_probe(self._registry, account, ProbeResult(signed_in=False))
+            self._book.record_sign_in(account, ProbeResult(signed_in=False))
         if after.failure != "limit":
             return
-        spent, until = limits.spent(self._book.usage(account), time.time())
-        if spent:
-            reason = wording.spent(until, zones.time_format(receipt.zone))
-            once = f"limit:{receipt.id}:{receipt.key}:{int(until or 0)}"
-            self._events.emit("limit", receipt, reason, once=once)
-        elif after.readings:  # The CLI spoke of a limit, but gave no figures that prove it.
-            self._prober.probe_soon(account)
+        self._book.note_refusal(account, receipt)
+        if after.readings and not limits.spent(self._book.usage(account), time.time())[1]:
+            self._prober.probe_soon(account)  # The CLI did not say when the limit ends.
 
     async def read_last(self, launch: Launch, session: str) -> None:
         """For an attempt that has ended, and whose session is known."""
@@ -147,4 +147,5 @@ class Follower:
             launch.cursor = Cursor(Progress(launch.receipt.at))
         launch.observation = Observation(session, path, worker=seen.worker)
         if path:
+            self._events.note_session(launch.receipt, session)
             await self.read(launch, path)

@@ -333,6 +333,8 @@ class LaunchTable:
             self._runtime, self._registry, self._sessions, launch, self._launches.values()
         )
         for session, path in found.items():
+            if len(found) == 1:
+                self._events.note_session(launch.receipt, session)
             start = Cursor(Progress(launch.progress.since))
             cursor = await self._follower.read_news(launch, start, path)
             self._follower.draw_conclusions(launch, start.progress, cursor.progress)

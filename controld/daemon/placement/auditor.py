@@ -20,6 +20,7 @@ from controld.model import Account, Event, Progress, Summary
 from controld.protocol import AuditRequest, Reply
 from controld.providers import PROVIDERS
 from controld.rules.selection import Rule
+from controld.store.event_filter import EventFilter
 from controld.store.history import History
 from shim import Refusal
 
@@ -132,7 +133,9 @@ class Auditor:
         self._audited_at = began - system.TICK
 
     def _starts_and_ends(self, since: float) -> list[Event]:
-        return list(self._history.events(since, kinds=("launch", "exec", "end")))
+        return list(
+            self._history.events(since, wanted=EventFilter(kinds=("launch", "exec", "end")))
+        )
 
     def _binding_of(self, written: Written) -> Rule | None:
         """None also where it cannot be told that this account wrote the transcript."""

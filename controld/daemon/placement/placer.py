@@ -26,10 +26,11 @@ from controld.model import Account, Invocation, Pool, Receipt
 from controld.protocol import LaunchRequest, Reply
 from controld.providers import PROVIDERS, provider_named
 from controld.providers.interface import Provider
-from controld.rules import wording
+from controld.rules import fallback, wording
 from controld.rules.fallback import Decision, Problem
 from controld.spelling import quote
 from controld.store import receipts
+from controld.text import rfc3339
 from shim import Refusal, marks
 
 
@@ -86,7 +87,6 @@ def new_receipt(placement: Placement, binary: str) -> Receipt:
         cwd=placement.selected.cwd,
         tmux=notifier.tmux_pane(env),
         zone=env.get("TZ"),
-        label=env.get("TURNOUT_LABEL") or None,
         session=call.new_session or (placement.selected.session if continues_session else None),
         resumes=call.resumes,
         model=call.model,
@@ -98,6 +98,7 @@ def new_receipt(placement: Placement, binary: str) -> Receipt:
         dropped=choice.drop,
         wrapped=placement.terms.wrapped,
         deadline=now + wait if wait else None,
+        label=terms.label(env),
     )
 
 
@@ -153,11 +154,30 @@ class Placer:
             return Decision()  # The subcommand may be the one that restores the right login.
         raise Refusal(placement.describe(decision.problem))
 
-    async def answer(self, request: LaunchRequest, earlier: Receipt | None = None) -> Reply:
+    def room(self, placement: Placement, account: Account) -> Reply:
+        """Whether a launch that starts on this account would have room, and until when not."""
+        states = self._fallbacks.states(account, placement.fallback_pool)
+        own, now = self._fallbacks.states(account, None)[0], time.time()
+        problem = fallback.problem_of(own, now)
+        if not problem:
+            known = own.usage.read_at is not None
+            return {"room": True if known else None, "no_room": None, "no_room_until": None}
+        first = fallback.first_to_reset(states, now)
+        reason = placement.describe(problem)
+        if len(states) > 1:
+            reason = wording.no_room(
+                states, now, zones.time_format(placement.request.env.get("TZ"))
+            )
+        until = rfc3339(first.until if first else None)
+        return {"room": False, "no_room": reason, "no_room_until": until}
+
+    async def answer(
+        self, request: LaunchRequest, earlier: Receipt | None = None, sent_to: Account | None = None
+    ) -> Reply:
         """A shim's first request waits for no probe and no move.
 
         Where one is needed, the shim is told to ask again, and then brings the `earlier` receipt
-        or says that it is `patient`.
+        or says that it is `patient`. `sent_to` is the account that the user sent a waiting job to.
         """
         provider = provider_named(request.provider)
         self._prober.note_use(provider.name)
@@ -181,7 +201,7 @@ class Placer:
                 return {"again": True}
             await self.check_logins(placement, account)
         self._note_use_of(provider, account, receipt)
-        return await self._start_where_there_is_room(placement, receipt, account)
+        return await self._start_where_there_is_room(placement, receipt, account, sent_to)
 
     def _replaced_logins(self, placement: Placement, account: Account) -> list[Account]:
         """Of the accounts that the launch may get, those whose credential changed unprobed."""
@@ -222,10 +242,12 @@ class Placer:
         logins.remember_first_login(self._registry, account)
 
     async def _start_where_there_is_room(
-        self, placement: Placement, receipt: Receipt, account: Account
+        self, placement: Placement, receipt: Receipt, account: Account, sent_to: Account | None
     ) -> Reply:
         request, pool = placement.request, placement.fallback_pool
         decision = await self.decide(placement, account)
+        if sent_to:
+            decision = Decision(decision.problem or Problem("spent", account.name), sent_to)
         needs_move = decision.replacement is not None and placement.call.resumes
         if (needs_move or has_no_room(placement, decision)) and not receipt.attempt:
             return self._planner.sleep(request, receipt, 0, [])

@@ -14,6 +14,8 @@ from controld.spelling import fold
 from controld.text import duration
 from shim import Refusal
 
+LONGEST_LABEL = 200
+
 
 class Terms(Struct, frozen=True):
     pool: Pool | None = None
@@ -33,6 +35,13 @@ def requested_mode(env: Mapping[str, str]) -> Mode | None:
 def requested_wait(env: Mapping[str, str]) -> float:
     text = env.get("TURNOUT_WAIT", "").strip()
     return duration(text, "TURNOUT_WAIT") if text else 0
+
+
+def label(env: Mapping[str, str]) -> str | None:
+    text = env.get("TURNOUT_LABEL", "").strip()
+    if len(text) > LONGEST_LABEL:
+        raise Refusal(f"TURNOUT_LABEL is longer than {LONGEST_LABEL} characters. Shorten it.")
+    return text or None
 
 
 def may_be_guarded(registry: Registry, env: Mapping[str, str], call: Invocation) -> bool:

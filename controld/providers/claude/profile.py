@@ -168,6 +168,15 @@ def other_sign_in(account: Account, cwd: str | None) -> bool:
     return state(account).has_key or any(map(_names_other_sign_in, [*files, *MANAGED]))
 
 
+def machine_sign_in() -> bool:
+    """With no login, Claude takes the Console profile that `ant auth login` saved."""
+    settings = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    try:
+        return bool(os.listdir(f"{settings}/anthropic/credentials"))
+    except OSError:
+        return False
+
+
 def login_bindings(settings: dict[str, Any]) -> list[str]:
     """The names of the settings that tie an account to one login, or make something else pay."""
     env = decoding.mapping(settings, "env")

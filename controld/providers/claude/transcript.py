@@ -16,7 +16,7 @@ TITLES = (
     (b'"type":"summary"', "summary"),
 )
 TITLE_TAIL = 1 << 14  # Titles are looked for in this many bytes at the end.
-OF_INTEREST = re.compile(rb'"type": ?"(?:assistant|user|permission-mode)"|"api_error"')
+OF_INTEREST = re.compile(rb'"type": ?"(?:assistant|user|model|permission-mode)"|"api_error"')
 MODEL_SET = re.compile(r"<local-command-stdout>Set model to `([^`]+)`")
 MODEL_LABEL = re.compile(r"([A-Z][a-z]+) (\d+(?:\.\d+)*)")
 EFFORT_SET = re.compile(r"<local-command-stdout>Set (?:effort level to|model to .* with) `?(\w+)")
@@ -92,9 +92,13 @@ def read_line(line: bytes, progress: Progress) -> None:
     if typed_prompt(entry):
         progress.started += 1
         progress.failure, progress.retrying = None, False
+    elif model := decoding.text(entry, "attachment", "identity", "modelId"):
+        progress.model = model  # This is written before the request, which may be refused.
     elif failed := failures.failed_turn(entry, at):
         progress.failure, progress.reason = failed.kind, failed.reason
         progress.retrying = failed.retrying
+        if failed.reading and failed.reading.hit and failed.reading.hit.model:
+            progress.model = progress.model or failed.reading.hit.model.lower()
         if failed.reading:
             progress.readings.append(failed.reading)
     elif from_model(entry):

@@ -56,6 +56,10 @@ def other_sign_in(account: Account, cwd: str | None) -> bool:
     return own.get("model_provider", "openai") != "openai" or "model_providers" in own or profiles
 
 
+def machine_sign_in() -> bool:
+    return False
+
+
 def login_bindings(config: dict[str, Any]) -> list[str]:
     """The names of the settings that tie an account to one login, or make something else pay."""
     profiles = map(decoding.mapping, decoding.mapping(config, "profiles").values())

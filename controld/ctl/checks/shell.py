@@ -16,7 +16,7 @@ from controld.providers import PROVIDERS
 from controld.providers.interface import Provider
 from controld.store import places as store
 from controld.text import tilde
-from shim import Refusal
+from shim import Refusal, marks
 
 ENABLE = "Run: ctl enable"
 
@@ -71,7 +71,10 @@ def export_check(
     if not value:
         return
     if value == seen.config_dir:
-        yield Check("ok", provider.name, f"{where} exports {provider.variable}={tilde(value)}")
+        action = f"exports {provider.variable}={tilde(value)}"
+        if value == marks.BLOCKED:
+            action = f"blocks an SDK's own {provider.name}, since a launch there is refused"
+        yield Check("ok", provider.name, f"{where} {action}")
         return
     found = f"is {tilde(seen.config_dir)}" if seen.config_dir else "is not set"
     detail = f"in {where}, {provider.variable} {found}, so SDKs there ignore the binding"

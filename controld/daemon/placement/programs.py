@@ -84,7 +84,7 @@ class Programs:
                 "exec",
                 provider=provider,
                 account=each.account.name if each.account else None,
-                reason=f"for {os.path.basename(request.program)}, {each.choice.why}",
+                reason=f"{each.choice.why}, for the program {os.path.basename(request.program)}",
                 cwd=request.cwd,
                 label=request.env.get("TURNOUT_LABEL") or None,
             )

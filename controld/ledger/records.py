@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from controld.providers.counting import Context, Request
 
@@ -39,16 +40,8 @@ RECORDS = msgspec.msgpack.Decoder(Record)
 
 def larger(one: Request, other: Request) -> Request:
     """An answer's first lines are written before its tokens are all counted."""
-    return Request(
-        one.id,
-        min(one.at, other.at),
-        max(one.input, other.input),
-        max(one.output, other.output),
-        max(one.cache_read, other.cache_read),
-        max(one.cache_write, other.cache_write),
-        max(one.cache_write_1h, other.cache_write_1h),
-        max(one.searches, other.searches),
-    )
+    final = other if other.output > one.output else one
+    return replace(final, at=min(one.at, other.at))
 
 
 def better(known: Context, new: Context) -> Context:

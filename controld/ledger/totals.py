@@ -4,6 +4,7 @@ Every time zone's midnight falls on a quarter, so these totals serve callers any
 """
 
 import bisect
+import collections
 import sqlite3
 from collections.abc import Iterator
 from typing import Any
@@ -20,17 +21,6 @@ Row = tuple[Any, ...]  # As in the table `totals`.
 
 
 class Sum:
-    __slots__ = (
-        "cache_read",
-        "cache_write",
-        "cost",
-        "input",
-        "minutes",
-        "output",
-        "requests",
-        "unpriced",
-    )
-
     def __init__(self) -> None:
         self.minutes = 0  # A bit for each minute of the quarter in which there was a request.
         self.requests = self.input = self.output = self.cache_read = self.cache_write = 0
@@ -105,7 +95,7 @@ class Adder:
         changes = [passage.at for passage in passages]
         started_in = min(record.series, key=lambda series: series.requests[0].at).context.cwd
 
-        sums: dict[tuple[int, int, int, str], Sum] = {}
+        sums: dict[tuple[int, int, int, str], Sum] = collections.defaultdict(Sum)
         for series in with_inherited(record):
             context = series.context
             project = self.projects.of(context.cwd, started_in)
@@ -121,7 +111,7 @@ class Adder:
                 holders = series.sighting.holders
                 payer = payers.payer(context, holders, record.held_by, tenant, self.logins)
                 key = quarter, payer, project, context.model or ""
-                sums.setdefault(key, Sum()).add(requests, schedule)
+                sums[key].add(requests, schedule)
         return [
             (quarter, session, payer, project, model, provider, *total.columns())
             for (quarter, payer, project, model), total in sums.items()

@@ -15,7 +15,6 @@ from controld.accounts.registry import Registry
 from controld.ledger import database, prices, report, update
 from controld.protocol import Reply
 from controld.text import obstacle
-from controld.views import tokens
 from controld.views.screen import Screen
 from shim import Refusal, spawn
 
@@ -35,6 +34,8 @@ def answer(registry: Registry, question: Question) -> Reply:
             db.execute("BEGIN")  # Every figure then comes from one state of the ledger.
             reply = report.answer(db, registry, question) | {"unreadable": unreadable}
     if question.columns:
+        from controld.views import tokens  # Its libraries would slow every update.
+
         return {"text": tokens.draw(Screen(min(question.columns, WIDEST), question.colour), reply)}
     return reply
 

@@ -28,10 +28,11 @@ def main_windows(account: Reply) -> list[Reply]:
 def status(screen: Screen, account: Reply) -> str:
     """The one thing that matters most about an account, in a few words."""
     found = usage.problem(screen, account)
-    if found and not (account["error"] and account["windows"] and found[1] != colours.RED):
+    # Where only a refresh failed, the age of the figures says more than the error's first words.
+    if found and not (account["windows"] and found[1] == colours.YELLOW):
         text, colour = found
         return screen.paint(text, colour, bold=colour == colours.RED)
-    if account["stale"] or account["error"]:
+    if found or account["stale"]:
         age = f", read {span(account['age'])} ago" if account["age"] is not None else ""
         return screen.paint(f"stale{age}", colours.YELLOW)
     for window in account["windows"]:

@@ -110,7 +110,8 @@ def table(screen: Screen, reply: Reply) -> str:
     total = figure_cells(screen, reply["total"])
     figures_width = sum(max(len(a), len(b), 6) + 2 for a, b in zip(titles, total, strict=True))
     room = screen.columns - figures_width - 2
-    label_room = max(room - SHORTEST_BAR, 16)
+    # A session's id is of use only whole, so the bar gives way to it.
+    label_room = max(room + 2 if "session" in by else room - SHORTEST_BAR, 16)
     labels = [
         label(screen, row, by[:1] if heading else by[1:], label_room, heading)
         for row, heading in lines
@@ -166,7 +167,8 @@ def daily_line(screen: Screen, reply: Reply) -> str:
 def limit_lines(screen: Screen, reply: Reply) -> list[str]:
     lines = []
     for met in reply["limits"]:
-        times = "once, at" if met["count"] == 1 else f"{met['count']} times, last at"
+        few = {1: "once, at", 2: "twice, last at"}
+        times = few.get(met["count"], f"{met['count']} times, last at")
         when = clock(epoch(met["last_at"]) or 0, time.time(), screen.zone)
         account = f"{screen.dim(met['provider'])} {screen.account(met['account'], met['colour'])}"
         lines.append(f"{account} met a limit {times} {when}")

@@ -10,13 +10,27 @@ import uuid
 
 import psutil
 
-from tests.rig.transcripts import claude_answer, claude_path, claude_prompt
+from tests.rig.transcripts import (
+    claude_answer,
+    claude_path,
+    claude_prompt,
+    codex_count,
+    codex_line,
+    codex_path,
+    codex_record,
+)
 from tests.rig.world import REPOSITORY
 
-from .homes import STAND_IN
+from .homes import STAND_IN, Size, furnish
 from .timing import FLOOR, amount, command, fresh_world, medians, ratio
 
 CCUSAGE = ["claude", "daily", "--offline", "--json"]
+KINDS = {
+    "input_tokens": "inputTokens",
+    "output_tokens": "outputTokens",
+    "cache_read_tokens": "cacheReadTokens",
+    "cache_write_tokens": "cacheCreationTokens",
+}
 ACCOUNTS = ["main", "work", "spare"]
 MODELS = ["claude-opus-4-6", "claude-sonnet-4-5"]
 TOOL_OUTPUT = '    assert total == "expected", f"{name}: {total}"\n' * 420
@@ -51,9 +65,84 @@ def peak_memory(world, argv, env=None):
     return peak / 1e6
 
 
+def installed_ccusage():
+    """The native binary, without the time that its npm wrapper would add."""
+    (binary,) = (REPOSITORY / ".peers/node_modules/@ccusage").glob("*/bin/ccusage")
+    binary.chmod(0o755)
+    return binary
+
+
+def write_rollout(world, rng, with_records):
+    session, at = str(uuid.uuid4()), time.time() - rng.uniform(3600, 29 * 86400)
+    lines = [codex_line(at, "session_meta", id=session, cwd="/src")]
+    lines.append(codex_line(at, "turn_context", model="gpt-5.5", cwd="/src"))
+    totals = [0, 0, 0, 0]
+    for _ in range(20):
+        at += rng.uniform(5, 60)
+        counts = [rng.randrange(1, 5000), rng.randrange(2000), rng.randrange(150_000), 0]
+        totals = [sum(pair) for pair in zip(totals, counts, strict=True)]
+        if with_records:
+            lines.append(codex_record(at, uuid.uuid4().hex, counts))
+        lines += [codex_count(at, counts, totals), codex_count(at + 1, counts, totals)]
+    codex_path(world.dir("codex", "main"), session).write_text("".join(lines))
+
+
+def compare_totals(world, provider, env=None):
+    words = provider, *CCUSAGE[1:]
+    theirs = json.loads(world.run(installed_ccusage(), *words, env=env).stdout)["totals"]
+    rows = [row for row in world.json("report")["rows"] if row["provider"] == provider]
+    ours = [sum(row[kind] for row in rows) for kind in KINDS]
+    assert ours == [theirs[kind] for kind in KINDS.values()] and any(ours), (ours, theirs)
+    cost = sum(row["priced_cost_usd"] for row in rows)
+    difference = cost - theirs.get("totalCost", theirs.get("costUSD"))
+    amount(f"{provider}: equal tokens; the costs differ by", difference, "USD")
+
+
+def same_totals():
+    """On runs of the real CLIs, and on rollouts as present and older releases write them."""
+    with fresh_world() as world:
+        world.enable()
+        world.ask("claude", "RUN:true", "--allowedTools", "Bash")
+        world.ask("claude", "again", "--continue")
+        world.ask("codex", "RUN:true")
+        world.ask("codex", "resume", "--last", "again")
+        compare_totals(world, "claude")
+        compare_totals(world, "codex")
+        rng = random.Random(1)
+        for number in range(50):
+            write_rollout(world, rng, with_records=number % 2)
+        compare_totals(world, "codex")
+
+
+def top():
+    """With twelve accounts and five launches."""
+    with fresh_world() as world:
+        held = furnish(world, Size(10, 10, 5, 1000, 10_000))
+
+        def first_frame():
+            began = time.perf_counter()
+            terminal = world.terminal("ctl", "top", size=(40, 80))
+            while b"resets in" not in terminal.raw:
+                time.sleep(0.002)
+            took = (time.perf_counter() - began) * 1000
+            terminal.close()
+            return took
+
+        amount("ctl top's first frame", medians({"": first_frame}, 7, 1)[""], "ms", 400)
+        terminal = world.terminal("ctl", "top", size=(40, 80))
+        terminal.expect("resets in")
+        time.sleep(2)
+        processes = psutil.Process(terminal.child.pid), world.daemons()[0]
+        before = [sum(each.cpu_times()[:2]) for each in processes]
+        time.sleep(20)
+        own, daemon = (sum(p.cpu_times()[:2]) - b for p, b in zip(processes, before, strict=True))
+        amount("its share of a core", own * 5, "%", 2)
+        amount("the daemon's meanwhile", daemon * 5, "%")
+        del held
+
+
 def measure(world, sessions, rounds):
-    (ccusage,) = (REPOSITORY / ".peers/node_modules/@ccusage").glob("*/bin/ccusage")
-    ccusage.chmod(0o755)
+    ccusage = installed_ccusage()
     rng = random.Random(1)
     paths = [write_session(world, number, rng) for number in range(sessions)]
     print(f"tokens: {sessions:,} sessions, {sum(p.stat().st_size for p in paths) / 1e6:,.0f} MB")
@@ -94,10 +183,7 @@ def measure(world, sessions, rounds):
     }
     for name, each in later.items():
         ratio(f"{name}, to ccusage", each, took["theirs"], 0.1)
-    ours = world.json("report")["total"]["output_tokens"]
-    assert (
-        ours == json.loads(world.run(ccusage, *CCUSAGE, env=env).stdout)["totals"]["outputTokens"]
-    )
+    compare_totals(world, "claude", env)
     launches_meanwhile(world)
 
 
@@ -120,10 +206,16 @@ def launches_meanwhile(world):
     amount("its worker's", sum(each.memory_info().rss for each in daemon.children()) / 1e6, "MB")
 
 
-def run(sessions=1500, rounds=5):
+def at_size(sessions, rounds):
     with fresh_world() as world:
         measure(world.enable(*ACCOUNTS[1:]).stand_in(STAND_IN), sessions, rounds)
 
 
+def run():
+    at_size(1500, 5)
+    same_totals()
+    top()
+
+
 def run_large():
-    run(15_000, 1)
+    at_size(15_000, 1)

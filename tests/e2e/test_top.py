@@ -8,6 +8,7 @@ import uuid
 
 import pytest
 
+from tests.rig.tmux import Tmux
 from tests.rig.transcripts import claude_answer, claude_path, claude_prompt
 
 DOWN, ESCAPE, CTRL_C = "\x1b[B", "\x1b", "\x03"
@@ -118,3 +119,16 @@ def test_a_signal_leaves_the_terminal_as_it_was(fake, number):
     terminal.child.kill(number)
     assert terminal.wait() == 128 + number
     assert b"\x1b[?1049l" in terminal.raw and terminal.modes[3] & termios.ICANON
+
+
+@pytest.mark.needs("tmux")
+def test_it_is_drawn_whole_after_a_suspension_and_a_resize(fake):
+    terminal = Tmux(fake, size=(40, 80))
+    terminal.enter("ctl top")
+    terminal.expect("q quit")
+    terminal.press("\x1a")
+    terminal.expect("Stopped")
+    terminal.enter("fg")
+    terminal.expect(r"\[Accounts\](?s:.*)q quit")
+    terminal("resize-window", "-x", "160", "-y", "30")
+    terminal.expect(r"Report {100,}6 accounts(?s:.*)work@example.test")

@@ -5,7 +5,7 @@ from datetime import timedelta, timezone
 import pytest
 import wcwidth
 
-from controld.views import tables, usage
+from controld.views import overview, tables, tokens, usage
 from controld.views.screen import Screen
 
 NAMES = ["work", "日本語のアカウント" * 6, "cafe\u0301", "👩\u200d💻", "\x1b[2Jred\n"]
@@ -53,3 +53,45 @@ def test_times_are_written_for_the_screens_zone():
     for hours, expected in (9, "02 Mar 08:30"), (-5, "01 Mar 18:30"):
         screen = Screen(80, False, timezone(timedelta(hours=hours)))
         assert expected in tables.events(screen, [event])
+
+
+def listed(name, **changes):
+    row = account(name) | {"default": True, "stale": False} | changes
+    return row | {"windows": [window | {"account_wide": True} for window in row["windows"]]}
+
+
+@pytest.mark.parametrize("columns", [44, 80, 160])
+def test_the_overview_has_a_row_for_each_account_and_launch(columns):
+    launch = dict.fromkeys(["switching_to", "offer", "tmux_pane"])
+    launch |= {"id": "abc", "provider": "claude", "age": 5, "activity": "idle", "confirmed": True}
+    launches = [launch | {"account": name, "cwd": "/\x1b[2J" * 40} for name in (None, "work")]
+    lines = overview.draw(Screen(columns, True), list(map(listed, NAMES)), launches).split("\n")
+    assert len(lines) == len(NAMES) + 3 and "\x1b[2J" not in "".join(lines)
+    assert "work" in lines[0] and "└ abc" in lines[1]
+    assert "(no account)" in lines[-2] and "└ abc" in lines[-1]
+    assert max(map(wcwidth.width, lines)) <= columns
+
+
+@pytest.mark.parametrize("by", [["account", "project"], ["project"], ["session"]])
+@pytest.mark.parametrize("columns", [70, 80, 120, 160])
+def test_a_report_fits_its_screen(columns, by):
+    figures = dict.fromkeys([*tokens.KINDS.values(), "requests", "active_minutes"], 999_999)
+    figures |= {"priced_cost_usd": 12345.678, "unpriced_requests": 0}
+    session = "01a2d6c0-f42f-7430-b8e5-54b42701045f"
+    rows = [
+        figures
+        | {"provider": "claude", "account": name, "colour": 1, "project": f"/{name * 9}/end"}
+        | {"session": session}
+        for name in NAMES
+    ]
+    reply = {"by": by, "rows": rows, "subtotals": rows, "total": figures}
+    reply |= {
+        "since": None,
+        "until": "2026-01-01T00:00:00Z",
+        "days": [figures | {"day": "2020-01-01"}],
+    }
+    reply |= dict.fromkeys(["limits", "unpriced_models", "unreadable"], ())
+    text = tokens.draw(Screen(columns, True), reply)
+    assert max(map(wcwidth.width, text.split("\n"))) <= columns and "\x1b[2J" not in text
+    assert "4.0M" in text and "$12,345.68" in text
+    assert "project" not in by or text.count("/end") == len(NAMES)

@@ -31,12 +31,9 @@ def run_in_terminal(arguments: list[str], env: dict[str, str]) -> None:
 
 
 def watch() -> None:
-    # Collecting garbage while Textual loads would take a fifth of the time to the first frame.
-    gc.disable()
+    gc.disable()  # Until the first frame is drawn.
     from controld.ctl.top import accounts, app
 
-    gc.freeze()
-    gc.enable()
     env = dict(os.environ)  # Textual takes NO_COLOR out of it.
     search = None
     while True:

@@ -146,13 +146,15 @@ class AccountsTab(Tab):
             for other in self.accounts
             if other["provider"] == launch["provider"] and other["name"] != launch["account"]
         ]
+        others.sort(key=usage.urgency, reverse=True)  # The one with the most room first.
+        others.sort(key=lambda other: not other["windows"])
         more = []
         if launch["switching_to"]:
             text = self.canvas().paint(f"Cancel the switch to {launch['switching_to']}")
             more.append(Row(text, "cancel", lambda: self.switch(launch, cancel=True)))
         self.pick_account(
             f"Switch {launch['id']} to",
-            sorted(others, key=usage.urgency, reverse=True),
+            others,
             lambda target: self.switch(launch, account=f"{target['provider']}:{target['name']}"),
             more,
         )

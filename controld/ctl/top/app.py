@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import signal
 import textwrap
 from typing import TYPE_CHECKING, ClassVar
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 import wcwidth
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
+from textual.reactive import Reactive
 from textual.timer import Timer
 
 from controld.ctl.top.accounts import AccountsTab
@@ -64,6 +66,7 @@ class Top(App[list[str]]):
     Menu { align: center middle; }
     #menu { border: round ansi_default; max-width: 100%; max-height: 100%; }
     """
+    theme = Reactive("ansi-dark")  # Setting it later would have the styles parsed twice.
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
     AUTO_FOCUS = "Rows"
@@ -83,7 +86,6 @@ class Top(App[list[str]]):
     def __init__(self, data: Reply, search: str | None = None) -> None:
         """With `search`, it opens on the sessions."""
         super().__init__(ansi_color=True)
-        self.theme = "ansi-dark"
         self.first = AccountsTab(data)
         self.sessions: SessionsTab | None = None
         self.tabs: dict[int, Tab] = {0: self.first}
@@ -102,7 +104,14 @@ class Top(App[list[str]]):
         for number in signal.SIGTERM, signal.SIGHUP:
             leave = functools.partial(self.exit, return_code=128 + number)
             asyncio.get_running_loop().add_signal_handler(number, leave)
+        # After Ctrl+Z and fg the screen is blank, and Textual would draw only what changes.
+        self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
         await self.action_open(0 if self.search is None else 1)
+
+    def on_ready(self) -> None:
+        """`ctl top` switches garbage collection off until now, for an earlier first frame."""
+        gc.freeze()
+        gc.enable()
 
     def new_tab(self, number: int) -> Tab:
         """These are loaded when they are opened, so that the first frame comes sooner."""
@@ -122,6 +131,7 @@ class Top(App[list[str]]):
             self.tabs[number] = self.new_tab(number)
             await self.mount(self.tabs[number], before=self.message)
         self.current = number
+        self.message.show([])
         for each, tab in self.tabs.items():
             tab.display = each == number
         self.tabs[number].enter()

@@ -87,14 +87,16 @@ class Reader(Struct, array_like=True):
     forked: bool = False
 
     def read(self, lines: Iterable[bytes]) -> Iterator[tuple[Context, Request]]:
-        """An answer has a line for each of its blocks, so a request may be given several times."""
+        """An answer has a line for each of its blocks, and is given again if its counts change."""
+        previous = None
         for line in lines:
             if line.find(b'"type":"user"', 0, HEAD) >= 0:
                 continue
             if b'"usage"' in line:
                 answer = decode(ANSWERS, line)
                 # Claude also writes answers of its own, such as errors.
-                if answer and answer.message.model != "<synthetic>":
+                if answer and answer.message != previous and answer.message.model != "<synthetic>":
+                    previous = answer.message
                     yield from self.requests(answer)
             elif line.startswith(b'{"type"'):
                 self.take_note(line)

@@ -62,19 +62,10 @@ def field_text(row: Reply, field: str) -> str:
     return place(row[field]) if field == "project" else str(row[field])
 
 
-def shortened(text: str, width: int) -> str:
-    """The middle goes, because a path's end says the most."""
-    excess = wcwidth.width(text) - width
-    if excess <= 0:
-        return text
-    head = width // 4
-    return wcwidth.clip(text, 0, head) + "…" + wcwidth.clip(text, head + excess + 1, width + excess)
-
-
 def label(screen: Screen, row: Reply, fields: list[str], width: int, heading: bool) -> str:
     prefix = f"{row['provider']:6} " if heading else "  "
     text = "  ".join(field_text(row, field) for field in fields)
-    text = shortened(printable(text), width - len(prefix))
+    text = usage.clip_middle(printable(text), width - len(prefix))
     colour = colours.of_account(row["colour"]) if "account" in fields else None
     return screen.dim(prefix) + screen.paint(text, colour, bold=heading)
 

@@ -29,6 +29,15 @@ def clip(text: str, width: int) -> str:
     return text if wcwidth.width(text) <= width else wcwidth.clip(text, 0, width - 1) + "…"
 
 
+def clip_middle(text: str, width: int) -> str:
+    """Like `clip`, for a path, whose end says the most."""
+    excess = wcwidth.width(text) - width
+    if excess <= 0:
+        return text
+    head = width // 4
+    return wcwidth.clip(text, 0, head) + "…" + wcwidth.clip(text, head + excess + 1, width + excess)
+
+
 def bar(screen: Screen, percent: float | None, width: int) -> str:
     """The bar is full only at 100%, and empty only at 0%."""
     if percent is None:

@@ -1,11 +1,17 @@
 """`ctl report` after real runs, against what the mocks billed."""
 
 import collections
+import contextlib
 import csv
 import io
+import shutil
+import sqlite3
 import time
 
+import psutil
+
 from controld.ledger import progress, update
+from tests.rig.terminal import eventually
 from tests.rig.transcripts import claude_answer, claude_path
 
 BILLED = {
@@ -133,3 +139,33 @@ def test_a_long_update_shows_its_progress_on_a_terminal_and_then_clears_it(fake)
         terminal = fake.terminal("ctl", "report")
         terminal.expect("Reading transcripts █+░+ +40%")
     assert terminal.wait() == 0 and terminal.text.startswith("Tokens from")
+
+
+def test_the_ledger_is_kept_unasked_and_a_killed_worker_is_replaced(world):
+    world.answered_by("claude")
+
+    def is_read():
+        with contextlib.suppress(sqlite3.OperationalError):
+            address = f"file:{world.state}/ledger.sqlite?mode=ro"
+            with contextlib.closing(sqlite3.connect(address, uri=True)) as db:
+                return db.execute("SELECT 1 FROM requests").fetchone()
+
+    eventually(is_read, 100)
+    shutil.rmtree(world.dir("claude", "main") / "projects")
+    assert world.json("report")["total"]["output_tokens"] == 500
+
+    def workers():
+        found = []
+        for process in world.processes():
+            with contextlib.suppress(psutil.Error):
+                words = process.cmdline()
+                if "controld.ledger.worker" in words and "--update" not in words:
+                    found.append(process)
+        return found
+
+    (worker,) = eventually(workers)
+    worker.kill()
+    eventually(lambda: worker.status() == psutil.STATUS_ZOMBIE)
+    assert world.json("report")["total"]["output_tokens"] == 500
+    world.ctl("daemon", "stop")
+    eventually(lambda: not workers())

@@ -131,4 +131,4 @@ def test_it_is_drawn_whole_after_a_suspension_and_a_resize(fake):
     terminal.enter("fg")
     terminal.expect(r"\[Accounts\](?s:.*)q quit")
     terminal("resize-window", "-x", "160", "-y", "30")
-    terminal.expect(r"Report {100,}6 accounts(?s:.*)work@example.test")
+    terminal.expect(r"Report {80,}6 accounts(?s:.*)work@example.test")

@@ -14,6 +14,7 @@ from controld.ctl.top.tab import Label, Tab
 from controld.ctl.top.widgets import Menu, Row, Rows, hint
 from controld.protocol import Reply
 from controld.views import overview, tables, usage
+from controld.views.screen import place
 
 SHOWN = 200
 
@@ -67,7 +68,12 @@ class SessionsTab(Tab):
         if self.found is None:
             return
         screen, sessions = self.canvas(), self.found["sessions"]
-        text = tables.sessions(screen, sessions, len(sessions), everywhere=True)
+        # A long directory would push the title off the screen.
+        shown = [
+            each | {"cwd": usage.clip_middle(place(each["cwd"]), screen.columns // 4)}
+            for each in sessions
+        ]
+        text = tables.sessions(screen, shown, len(sessions), everywhere=True)
         heading, *lines = (overview.fitted(screen, line) for line in text.split("\n"))
         rows = [Row(heading)]
         rows += [Row(line, each["id"], each) for line, each in zip(lines, sessions, strict=True)]

@@ -49,7 +49,7 @@ def message(event: Event) -> str:
     text = event.reason or event.kind
     match event.kind:
         case "switch" | "move" | "fallback":
-            text = f"work moved to {event.to} ({text})"
+            text = f"switched to {event.to} ({text})"
         case "rollback":
             text = f"a switch was rolled back ({text})"
         case "wait":

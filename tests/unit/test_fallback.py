@@ -4,8 +4,9 @@ import itertools
 import random
 
 import pytest
+from msgspec.structs import replace
 
-from controld.model import Account, Identity, Reading, SignInState
+from controld.model import Account, Identity, LimitHit, Reading, SignInState
 from controld.rules import fallback, wording
 from controld.rules.fallback import AccountState
 from tests.unit.test_limits import NOW, merged, window
@@ -99,3 +100,42 @@ def test_an_account_with_no_problem_is_left_only_after_it_refused_a_turn():
 def test_the_words_for_a_problem(state, sentence):
     problem = fallback.problem_of(state, NOW, 98, "wanted")
     assert wording.sentence(problem, lambda moment: f"+{moment - NOW}") == sentence
+
+
+def with_full_opus(name, percent, **more):
+    opus = window(100, "7d Opus", 9000, model="Opus", account_wide=False)
+    return replace(member(name), usage=merged(Reading(NOW, (window(percent), opus), **more)))
+
+
+@pytest.mark.parametrize(
+    ("model", "others", "expected"),
+    [
+        ("claude-opus-5", [with_full_opus("a", 1), member("b", 90)], "b"),
+        ("claude-opus-5", [with_full_opus("a", 1, extra=True)], None),
+        ("claude-haiku-5", [with_full_opus("a", 1), member("b", 90)], "a"),
+        (None, [with_full_opus("a", 1), member("b", 90)], "b"),
+        (None, [with_full_opus("a", 1)], "a"),
+    ],
+)
+def test_a_member_with_a_full_window_for_a_model(model, others, expected):
+    found = fallback.decide(member("own", 100), others, 98, model, NOW).replacement
+    assert (found and found.name) == expected
+
+
+def test_a_models_own_limit_is_a_reason_to_leave_only_if_it_counts():
+    own, others = with_full_opus("own", 5), [member("a", 50)]
+    assert fallback.decide(own, others, 98, "opus", NOW).problem is None
+    decision = fallback.decide(own, others, 98, "opus", NOW, model_limits=True)
+    assert decision.replacement.name == "a"
+    assert wording.sentence(decision.problem, str) == f"own is spent for opus until {NOW + 9000}"
+
+
+@pytest.mark.parametrize(
+    ("wait", "without_reset", "expected"),
+    [(7200, False, 3600), (600, False, None), (600, True, 60), (30, True, 30), (0, True, None)],
+)
+def test_when_a_waiting_job_tries_again(wait, without_reset, expected):
+    states = [member("a", 100), member("b", 1, signed_in=False)]
+    if without_reset:
+        states.append(replace(member("c"), usage=merged(Reading(NOW, hit=LimitHit(NOW)))))
+    assert fallback.next_try(states, NOW, NOW + wait) == (expected and NOW + expected)

@@ -24,6 +24,11 @@ def failed_turn(entry: Json, at: float) -> FailedTurn | None:
         details = decoding.mapping(entry, "apiErrorParams")
         limit = decoding.mapping(details, "rate_limit_info")
         return at_limit(limit, decoding.text(details, "limit_model"), at, reason)
+    # Older releases, such as 2.1.286, give the same facts only under this key.
+    quota = decoding.mapping(entry, "quotaLimits")
+    typed = quota.get("status") == "rejected" and "rateLimitType" in quota
+    if typed and entry.get("error") == "rate_limit" and not entry.get("apiErrorIsTransient"):
+        return at_limit(quota, None, at, reason)
     # Finding no credential may only mean that this one process could not open the keychain.
     if entry.get("error") == "authentication_failed" and entry.get("apiError") != "no_credential":
         return FailedTurn("signed_out", reason)

@@ -319,6 +319,7 @@ class Switch(Struct, frozen=True):
     reason: str = ""
     id: str = ""
     headless: bool = False
+    handoff: bool = False  # The target is the other provider's, so it gets a fresh session.
     since: float = 0  # When it entered its step.
     signalled: bool = False  # The CLI has been asked to end in this step.
 

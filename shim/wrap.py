@@ -135,6 +135,8 @@ def run(places: "Places", request: "Message", plan: "Message", args: list[bytes]
             relays.release()
         for line in plan["say"]:
             say(line)
+        if "become" in plan:
+            execute(plan["become"], [])
         if "exit" in plan:
             leave(code if plan["exit"] is None else plan["exit"])
         outcome: Message = {}

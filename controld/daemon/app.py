@@ -120,7 +120,9 @@ class App:
             book,
             prober,
         )
-        stored = SessionRequests(runtime, registry, launches, fallbacks, sessions, mover, events)
+        stored = SessionRequests(
+            runtime, registry, launches, chooser, fallbacks, sessions, mover, events
+        )
         running = LaunchReports(runtime, registry, launches, switcher, offers)
         usage = UsageReports(runtime, registry, launches, book, prober)
         ledger = LedgerKeeper(runtime, events)

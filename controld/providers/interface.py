@@ -21,7 +21,8 @@ from controld.providers.sharing import Sharing
 
 Env = Mapping[str, str]
 Json = dict[str, Any]
-BRIEFING = "{}. That is the end of an earlier session. Say where the work stands, then wait for me."
+HANDOFF_TITLE = "Hand-off from session {:.8}"
+BRIEFING = "{}: {}. That is the end of that session. Say where the work stands, then wait for me."
 
 
 class Resumption(Struct, frozen=True):
@@ -62,7 +63,7 @@ class Arguments(Protocol):
     def resume(self, session: str, prompt: str | None = None) -> list[str]:
         """A terminal session, or with a prompt a headless one."""
 
-    def briefed(self, path: str) -> list[str]:
+    def briefed(self, path: str, session: str) -> list[str]:
         """A fresh terminal session that is given the text of this file."""
 
 

@@ -34,7 +34,7 @@ Action = Literal[
     "check",  # Is there any reason against it? Reports "passed" or "failed".
     "terminate",  # Ask the CLI to end. Reports "signalled".
     "copy",  # Take the session to the target. Reports "copied" or "failed".
-    "start_target",  # Start the successor. Reports "failed", or nothing.
+    "start_target",  # Start the successor. Reports "failed", "handed_off" or nothing.
     "explain",  # Ask the target's CLI why it ended. Reports "explained".
     "record_rejection",
     "take_back",  # Make the session the source's again. Reports "taken_back" or "failed".
@@ -46,7 +46,15 @@ Action = Literal[
     "tell_called_off",
 ]
 Result = Literal[
-    "requested", "cancelled", "passed", "signalled", "copied", "explained", "taken_back", "failed"
+    "requested",
+    "cancelled",
+    "passed",
+    "signalled",
+    "copied",
+    "explained",
+    "taken_back",
+    "handed_off",
+    "failed",
 ]
 Event = (
     Result
@@ -164,6 +172,7 @@ TRANSITIONS: dict[Step, dict[Event, Transition]] = {
     "starting": AWAITING_SUCCESSOR
     | {
         "silent": ("at_dialog", ("tell_dialog",)),
+        "handed_off": ("done", ()),  # The successor is a launch of its own.
         "failed": ("returning", ("take_back",)),
     },
     "at_dialog": AWAITING_SUCCESSOR,

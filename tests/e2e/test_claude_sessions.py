@@ -166,6 +166,37 @@ def test_a_limit_after_the_agents_view_is_seen(world, terminal):
     assert not any(session in record.read_text() for record in records)
 
 
+def test_a_background_agent_is_listed_and_reached_on_its_account(world):
+    world.mock["claude"].accounts["work"].after_tool = "limit"
+    started = world.run("ctl", "run", "work", "claude", "--allowedTools=Bash", "--bg", "RUN:true")
+    agent = re.search(r"claude logs (\w+)", started.stdout)[1]
+    launch = world.launch(lambda launch: launch["kind"] == "background")
+    assert (launch["id"], launch["account"]) == (agent, "work")
+    eventually(lambda: [event for event in world.events("limit") if event["launch"] == agent])
+    assert f"launch {agent}" in world.ctl("remove", "claude:work", status=1)
+    assert world.run("claude", "stop", agent).returncode == 0
+    eventually(lambda: not world.launches())
+
+
+def test_a_background_shell_does_not_hide_the_limit_of_a_headless_run(world):
+    pool(world, "auto")
+    world.mock["claude"].accounts["main"].after_tool = "limit"
+    done = world.ask("claude", "--allowedTools=Bash", "RUNBG:sleep 2")
+    assert (done.returncode, done.stdout) == (0, "answered by work\n")
+
+
+@pytest.mark.parametrize("option", ["--disallowedTools=Write", '--settings={"model":"sonnet"}'])
+def test_the_command_at_status_75_never_widens_a_run(world, option):
+    world.mock["claude"].accounts["main"].after_tool = "limit"
+    flags = [option, "--max-turns=5", "RUN:true"]
+    done = world.ask("claude", *flags, env={"TURNOUT_MODE": "auto"})
+    printed = done.stderr.rpartition("then: ")[2]
+    if "settings" in option:
+        assert "sonnet" not in printed and world.run("sh", "-nc", printed).returncode
+    else:
+        assert "--disallowedTools Write" in printed and "--max-turns 4" in printed
+
+
 def test_a_session_without_a_transcript_is_declined(world):
     terminal = world.open("claude", env={"CLAUDE_CODE_SKIP_PROMPT_HISTORY": "1"})
     talk(world, terminal, "claude", "alpha words")

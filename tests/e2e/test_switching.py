@@ -127,9 +127,9 @@ def test_in_other_modes_nothing_moves_until_asked(world, provider, mode):
         == (mode == "offer")
     )
     if not mode:
-        assert f"ctl move {launch['session']} {provider}:work --resume" in world.ctl(
-            "switch", "work", status=1
-        )
+        refusal = world.ctl("switch", "work", status=1)
+        assert f"ctl move {launch['session']} {provider}:work && {provider} " in refusal
+        assert provider == "codex" or "--allowedTools Bash" in refusal
         assert world.launch()["pid"] == launch["pid"]
         return
     assert "now on work" in world.ctl("switch", *(["work"] if mode == "manual" else []))

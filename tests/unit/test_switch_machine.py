@@ -75,7 +75,8 @@ EXPECTED = {
     },
     "copying": {"copied": "starting start_target", "failed": "rolled_back resume_source"},
     "starting": SUCCESSOR
-    | {"no session for long": "at_dialog tell_dialog", "failed": "returning take_back"},
+    | {"no session for long": "at_dialog tell_dialog", "failed": "returning take_back"}
+    | {"handed_off": "done"},
     "at_dialog": SUCCESSOR,
     "confirmed": FIRST_ANSWER
     | {"at a menu": "at_menu probe_target", "idle for long": "restarting terminate"},

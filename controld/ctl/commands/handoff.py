@@ -10,7 +10,10 @@ from controld.ctl import connection, options
 def configure(parser: argparse.ArgumentParser) -> None:
     options.with_session(parser)
     options.with_account(
-        parser, nargs="?", help="the account of the fresh session (default: that of the old one)"
+        parser,
+        nargs="?",
+        help="the account of the fresh session (default: that of the old one), "
+        "or a provider, for its account in that directory",
     )
 
 

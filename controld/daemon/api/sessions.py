@@ -4,12 +4,15 @@ import itertools
 import time
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from controld.accounts.registry import Registry
 from controld.daemon import zones
 from controld.daemon.api.replies import Answer, Rows
 from controld.daemon.events import EventBus
 from controld.daemon.launches.table import LaunchTable
 from controld.daemon.placement import choosing
+from controld.daemon.placement.choosing import Chooser
 from controld.daemon.placement.fallbacks import Fallbacks
 from controld.daemon.runtime import Runtime
 from controld.daemon.sessions import handoffs
@@ -18,7 +21,7 @@ from controld.daemon.sessions.listing import Listed
 from controld.daemon.sessions.mover import Mover
 from controld.daemon.sessions.scanner import Copy
 from controld.daemon.sessions.transfer import OnConflict
-from controld.model import Account, Event, EventKind, Summary
+from controld.model import Account, Event, EventKind, Invocation, Summary
 from controld.protocol import MoveRequest, Reply, Request, SessionRequest, SessionsRequest
 from controld.providers import PROVIDERS
 from controld.rules import wording
@@ -51,13 +54,14 @@ class SessionRequests:
         runtime: Runtime,
         registry: Registry,
         launches: LaunchTable,
+        chooser: Chooser,
         fallbacks: Fallbacks,
         sessions: SessionIndex,
         mover: Mover,
         events: EventBus,
     ) -> None:
         self._runtime, self._registry, self._launches = runtime, registry, launches
-        self._fallbacks, self._sessions = fallbacks, sessions
+        self._chooser, self._fallbacks, self._sessions = chooser, fallbacks, sessions
         self._mover, self._events = mover, events
 
     async def listing(self, request: SessionsRequest) -> Answer:
@@ -151,9 +155,7 @@ class SessionRequests:
         return not await self._runtime.in_thread(kept.is_idle_in_server, account, session)
 
     async def _hand_off(self, request: SessionRequest, copy: Copy, summary: Summary) -> Reply:
-        options = self._registry.resolve(request.account) if request.account else [copy.account]
-        same_provider = [each for each in options if each.provider == copy.account.provider]
-        target = (same_provider or options)[0]
+        target = await self._handoff_target(request, copy, summary)
         choosing.check_allowed(self._registry, target, summary.cwd or request.cwd, request.env)
         if target.key != copy.account.key:
             reason = await self._sessions.standing_rejection(target, copy.session)
@@ -162,9 +164,24 @@ class SessionRequests:
                 raise Refusal(f"{refused}, and a hand-off is no way past that: {reason}")
         path = await self._runtime.in_thread(handoffs.write, self._runtime.places["state"], copy)
         self._publish("handoff", copy, summary, target)
-        args = PROVIDERS[target.provider].arguments.briefed(path)
+        args = PROVIDERS[target.provider].arguments.briefed(path, copy.session)
         fresh = {"provider": target.provider, "account": target.name, "args": args, "file": path}
         return session_row(copy, summary) | fresh
+
+    async def _handoff_target(
+        self, request: SessionRequest, copy: Copy, summary: Summary
+    ) -> Account:
+        if not request.account:
+            return copy.account
+        provider = PROVIDERS.get(fold(request.account))
+        is_also_a_name = any(self._registry.named(each, request.account) for each in PROVIDERS)
+        if provider and not is_also_a_name:
+            there = replace(request, cwd=summary.cwd or request.cwd)
+            selected = await self._chooser.select(provider, Invocation("command"), there)
+            if selected.choice.account:
+                return selected.choice.account
+        options = self._registry.resolve(request.account)
+        return next((one for one in options if one.provider == copy.account.provider), options[0])
 
     def _publish(self, kind: EventKind, copy: Copy, summary: Summary, target: Account) -> None:
         source, reason = copy.account.name, f"session {copy.session}"

@@ -7,8 +7,9 @@ import trio
 
 from controld.accounts.registry import Registry
 from controld.daemon import zones
+from controld.daemon.failover import by_hand
 from controld.daemon.failover.inspector import Inspector
-from controld.daemon.failover.offers import Offers, command_after_quitting
+from controld.daemon.failover.offers import Offers
 from controld.daemon.failover.switcher import Switcher
 from controld.daemon.failover.terminal import TerminalDriver, asking_something
 from controld.daemon.failover.waker import Waker
@@ -18,7 +19,8 @@ from controld.daemon.launches.table import LaunchTable
 from controld.daemon.usage.book import UsageBook
 from controld.model import Account, Switch
 from controld.protocol import Reply, Request, SwitchRequest
-from controld.rules import switching, wording
+from controld.providers import PROVIDERS
+from controld.rules import names, switching, wording
 from controld.spelling import quote
 from controld.text import obstacle
 from shim import Refusal
@@ -149,12 +151,15 @@ class SwitchRequests:
         receipt = launch.receipt
         if receipt.only:
             self._inspector.check_target(launch, target, request.force, background_work=False)
+        if not receipt.wrapped and target.provider != receipt.provider:
+            remedy = f"Quit it, then run: ctl handoff last {quote(target.full_name)}"
+            raise Refusal(f"this launch cannot be switched in place. {remedy}")
         if not receipt.wrapped:
             if inside and not launch.observation.session:
                 session = request.env.get(launch.provider.session_variable)
             else:
                 session = await self._inspector.session_to_take(launch)
-            remedy = f"Quit it, then run: {command_after_quitting(target, session)}"
+            remedy = f"Quit it, then run: {by_hand.after_quitting(launch, target, session)}"
             raise Refusal(f"this launch cannot be switched in place. {remedy}")
         self._switcher.check_replaceable(launch)
         if not launch.cli:
@@ -177,7 +182,9 @@ class SwitchRequests:
 
     async def _target_of(self, request: SwitchRequest, launch: Launch) -> Account | None:
         if request.account:
-            return self._registry.resolve_for(launch.receipt.provider, request.account)
+            # Only a name such as codex:main leads to the other provider, and so to a hand-off.
+            provider, _ = names.split(request.account, PROVIDERS)
+            return self._registry.resolve_for(provider or launch.receipt.provider, request.account)
         await self._offers.consider(launch)
         target = await self._offers.standing_offer(launch)
         if not target and self._switcher.offer_of(launch):
@@ -208,13 +215,15 @@ class SwitchRequests:
                     case "rolled_back":
                         source = self._registry.name_of(switch.source)
                         raise Refusal(f"back on {source}: {switch.reason}")
-                    case "confirmed" | "at_menu" | "done":
+                    case "confirmed" | "at_menu" | "done" if not switch.handoff:
                         lacks = f" {current.receipt.lacks}" if current.receipt.lacks else ""
                         return "switched", f"now on {target.name}.{lacks}"
                     case "at_dialog":
                         question = asking_something(launch, target.name)
                         return "waiting", f"{question}. Answer it there."
                 await trio.sleep(0.02)
+            if switch.handoff and self._switcher.latest_state(switch).step == "done":
+                return "switched", f"handed off to {target.full_name}."
             remedy = "Its session is whole: see ctl sessions"
             raise Refusal(f"the launch ended before the switch was done. {remedy}")
         return "waiting", f"the switch to {target.name} is still under way. See: ctl ps"

@@ -59,7 +59,7 @@ class Handover:
             case "copy":
                 for held in filter(None, {session, launch.observation.worker}):
                     await self._mover.stop_worker(launch.account, held)
-                if session:
+                if session and not switch.handoff:
                     await self._mover.move(launch.account, self.target_of(switch), session)
                 return Reported(time.time(), "copied")
             case "explain":
@@ -68,7 +68,7 @@ class Handover:
                 account = launch.account
                 await self._sessions.record_rejection(receipt, account, session, switch.reason)
             case "take_back":
-                if session and switch.source != switch.target:
+                if session and switch.source != switch.target and not switch.handoff:
                     source, target = self.source_of(switch), self.target_of(switch)
                     await self._mover.take_back(source, target, session)
                 return Reported(time.time(), "taken_back")

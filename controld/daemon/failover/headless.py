@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from controld.accounts.registry import Registry
 from controld.daemon import zones
 from controld.daemon.events import EventBus
+from controld.daemon.failover import by_hand
 from controld.daemon.failover.handover import Exit, Handover, turns_of
 from controld.daemon.failover.switcher import Switcher
 from controld.daemon.launches.launch import Launch
@@ -105,7 +106,9 @@ class HeadlessDriver:
             await self._prober.refresh(untried, FRESH_READING)
             plan = await self._resume_somewhere(ended, receipt, account, pool, tried)
         if not plan:
-            plan = self._without_room(ended, replace(receipt, tried=tuple(tried)), account, pool)
+            plan = await self._without_room(
+                ended, replace(receipt, tried=tuple(tried)), account, pool
+            )
         return plan | {"say": [*ended.say, *plan["say"]]}
 
     async def _resume_somewhere(
@@ -207,7 +210,7 @@ class HeadlessDriver:
         once = f"switch:{receipt.id}:{receipt.attempt}"
         self._events.emit("switch", receipt, switch.reason, target.name, once)
 
-    def _without_room(
+    async def _without_room(
         self, ended: Exit, receipt: Receipt, account: Account, pool: Pool | None
     ) -> Reply:
         assert receipt.session
@@ -215,8 +218,11 @@ class HeadlessDriver:
         reset_seems_past = self._has_room(account, pool, receipt.model)
         if reset_seems_past and retry_at < (receipt.deadline or 0):
             return self._planner.sleep(request, asleep, retry_at, [])
-        words = ended.launch.provider.arguments.resume(receipt.session, CONTINUE)
-        command = " ".join(map(quote, [receipt.provider, *words]))
+        plain_args = ended.launch.provider.arguments.resume(receipt.session, CONTINUE)
+        args, cwd = await self._planner.successor_command(request, ended.launch, receipt, True)
+        command = by_hand.command_line(receipt.provider, args, plain_args)
+        if cwd != request.cwd:
+            command = f"cd {quote(cwd)} && {command}"
         states = self._fallbacks.states(account, pool)
         return waiting.wait_or_give_up(
             self._planner, self._events, request, asleep, states, command

@@ -63,7 +63,7 @@ class Inspector:
         objection = readiness.objection(
             self._book.state_of(launch.account, receipt.cwd),
             self._book.state_of(target, receipt.cwd),
-            launch.model,
+            launch.model if target.provider == receipt.provider else None,
             background_work,
             force,
             time.time(),

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from controld.accounts.registry import Registry
 from controld.daemon import zones
 from controld.daemon.events import EventBus
+from controld.daemon.failover import by_hand
 from controld.daemon.failover.inspector import Inspector
 from controld.daemon.failover.switcher import Switcher
 from controld.daemon.failover.terminal import TerminalDriver
@@ -26,17 +27,10 @@ from controld.spelling import quote
 from shim import Refusal
 
 
-def command_after_quitting(target: Account, session: str | None) -> str:
-    name = quote(target.full_name)
-    if session:
-        return f"ctl move {session} {name} --resume"
-    return f"ctl run {name} {target.provider}"
-
-
 def how_to_accept(launch: Launch, target: Account) -> str:
     if launch.receipt.wrapped:
         return f"{launch.provider.switch_command} {quote(target.name)}"
-    return f"quit, then: {command_after_quitting(target, launch.observation.session)}"
+    return f"quit, then: {by_hand.after_quitting(launch, target, launch.observation.session)}"
 
 
 def describe(launch: Launch, problem: Problem) -> str:

@@ -71,6 +71,7 @@ class TerminalDriver:
             force=force,
             reason=reason,
             id=os.urandom(5).hex(),
+            handoff=target.provider != launch.account.provider,
         )
 
         async def perform(action: Action, switch: Switch) -> Reported | None:
@@ -127,6 +128,9 @@ class TerminalDriver:
         )
 
         async def perform(action: Action, switch: Switch) -> Reported | None:
+            if action == "start_target" and switch.handoff:
+                ended.plan = await self._hand_off(launch, switch)
+                return Reported(time.time(), "handed_off")
             if action == "start_target":
                 ended.plan = await self._start_target(ended, switch)
             elif action == "resume_source":
@@ -148,7 +152,9 @@ class TerminalDriver:
         working = launch.progress.in_turn or launch.activity == "busy"
         background = not working and await self._inspector.has_background_work(launch, asker)
         self._inspector.check_target(launch, target, switch.force, background)
-        if session := await self._inspector.session_to_take(launch):
+        if switch.handoff:
+            self._planner.shim_of(target)
+        elif session := await self._inspector.session_to_take(launch):
             await self._mover.check(launch.account, target, session)
         return Reported(time.time(), "passed")
 
@@ -220,6 +226,14 @@ class TerminalDriver:
         return await self._planner.resume(
             ended.request, ended.launch, successor, switch.carry_on, say
         )
+
+    async def _hand_off(self, launch: Launch, switch: Switch) -> Reply:
+        receipt, target = launch.receipt, self._handover.target_of(switch)
+        transcript = launch.observation.transcript if switch.session else None
+        plan = await self._planner.hand_off(launch, transcript, target)
+        reason, once = f"session {switch.session}", f"handoff:{receipt.id}"
+        self._events.emit("handoff", receipt, reason, target.full_name, once)
+        return plan
 
     async def _resume_source(self, ended: Exit, switch: Switch) -> Reply:
         launch, source = ended.launch, self._handover.source_of(switch)

@@ -12,7 +12,9 @@ from controld.daemon.launches.launch import Launch
 from controld.daemon.launches.processes import LAUNCH_VARIABLE
 from controld.daemon.launches.table import LaunchTable
 from controld.daemon.runtime import Runtime
+from controld.daemon.sessions import handoffs
 from controld.daemon.sessions.index import SessionIndex
+from controld.daemon.sessions.scanner import copy_at
 from controld.model import Account, Lineage, Receipt
 from controld.protocol import LaunchRequest, Reply
 from controld.providers import PROVIDERS
@@ -20,7 +22,7 @@ from controld.providers.interface import Resumption
 from controld.rules.switching import CONTINUE
 from controld.store import places
 from controld.store.receipts import Receipts
-from shim import marks, search
+from shim import Refusal, marks, search
 
 # These speak of one launch, so what that launch starts does not inherit them.
 NOT_INHERITED = ("TURNOUT_ACCOUNT", "TURNOUT_MODE", "TURNOUT_WAIT")
@@ -115,15 +117,31 @@ class Planner:
             "receipt_path": self._receipts.path(receipt.id, receipt.attempt),
         }
 
-    async def resume(
-        self,
-        request: LaunchRequest,
-        ended: Launch,
-        receipt: Receipt,
-        carry_on: bool,
-        say: list[str],
-    ) -> Reply:
-        """Starts the successor of an attempt. `carry_on` sends it "Continue."."""
+    def shim_of(self, account: Account) -> str:
+        path = f"{places.shims(self._runtime.places)}/{account.provider}"
+        if not os.path.exists(path):
+            raise Refusal(f"{account.provider} has no shim. Run: ctl enable {account.provider}")
+        return path
+
+    async def hand_off(self, ended: Launch, transcript: str | None, target: Account) -> Reply:
+        """The parent becomes the other provider's shim, so that every rule of a launch holds."""
+        session, args = ended.observation.session, []
+        if ended.account and session and transcript:
+            copy = copy_at(session, ended.account, transcript)
+            if not copy:
+                raise Refusal(f"the transcript of session {session} is gone.")
+            path = await self._runtime.in_thread(
+                handoffs.write, self._runtime.places["state"], copy
+            )
+            args = PROVIDERS[target.provider].arguments.briefed(path, session)
+        shim = {"program": self.shim_of(target), "argv": [target.provider], "args": args}
+        shim_plan = shim | {"env": {"TURNOUT_ACCOUNT": target.full_name}, "cwd": ended.receipt.cwd}
+        return exit_plan(0, f"handing off to {target.full_name}") | {"become": shim_plan}
+
+    async def successor_command(
+        self, request: LaunchRequest, ended: Launch, receipt: Receipt, carry_on: bool
+    ) -> tuple[list[str], str]:
+        """The arguments and the directory. `carry_on` adds the prompt "Continue."."""
         provider, session, own_cwd = ended.provider, receipt.session, request.cwd or "/"
         transcript = (ended.observation.transcript or "") if session else ""
         moved = receipt.key != ended.receipt.key
@@ -149,7 +167,18 @@ class Planner:
             )
             return provider.arguments.successor(request.args, resumption)
 
-        args, cwd = await self._runtime.in_thread(successor)
+        return await self._runtime.in_thread(successor)
+
+    async def resume(
+        self,
+        request: LaunchRequest,
+        ended: Launch,
+        receipt: Receipt,
+        carry_on: bool,
+        say: list[str],
+    ) -> Reply:
+        """Starts the successor of an attempt."""
+        args, cwd = await self.successor_command(request, ended, receipt, carry_on)
         if receipt.key != ended.receipt.key:
             target = self._registry.by_key.get(receipt.key or "")
             lacks = None
@@ -157,7 +186,7 @@ class Planner:
                 lacks = await self._runtime.in_thread(sharing.lacks, ended.account, target, cwd)
             receipt, say = replace(receipt, lacks=lacks), [*say, lacks] if lacks else say
         plan = self.start(request, replace(receipt, binary=self.find_binary(request)), args, say)
-        return plan | {"cwd": cwd if cwd != own_cwd else None}
+        return plan | {"cwd": cwd if cwd != (request.cwd or "/") else None}
 
     def _lineage(self, request: LaunchRequest, receipt: Receipt) -> Lineage:
         """A dir that the caller chose stays a choice for the launches inside this one."""
@@ -190,6 +219,6 @@ class Planner:
         if provider.hooks and receipt.origin != "override":
             plugin = places.plugin(where, provider.name)
             in_terminal = receipt.kind == "terminal" and request.tty
-            wanted = in_terminal and self._registry.has_several(provider.name)
+            wanted = in_terminal and (receipt.wrapped or self._registry.has_several(provider.name))
             changes |= provider.hooks.environment(env, plugin, wanted and os.path.isdir(plugin))
         return changes

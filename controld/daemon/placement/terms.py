@@ -57,7 +57,7 @@ def may_switch(registry: Registry, call: Invocation, choice: Choice, pool: Pool 
         return False
     provider = choice.account.provider
     unpooled_too = registry.config.switchable and PROVIDERS[provider].wraps_unpooled
-    return pool is not None or (unpooled_too and registry.has_several(provider))
+    return pool is not None or (unpooled_too and any(map(registry.has_several, PROVIDERS)))
 
 
 def terms_of(

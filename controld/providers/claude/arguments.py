@@ -8,7 +8,7 @@ from controld.model import Invocation, Stream
 from controld.providers import flags
 from controld.providers.claude import transcript
 from controld.providers.flags import Token
-from controld.providers.interface import BRIEFING, Resumption
+from controld.providers.interface import BRIEFING, HANDOFF_TITLE, Resumption
 from shim import Refusal
 
 FLAGS = flags.table(
@@ -192,9 +192,7 @@ def resume(session: str, prompt: str | None = None) -> list[str]:
     return [*(["-p", prompt] if prompt else []), "--resume", session]
 
 
-def briefed(path: str) -> list[str]:
-    return [
-        BRIEFING.format(f"Your instructions end with the text of {path}"),
-        "--append-system-prompt-file",
-        path,
-    ]
+def briefed(path: str, session: str) -> list[str]:
+    title = HANDOFF_TITLE.format(session)
+    prompt = BRIEFING.format(title, f"your instructions end with the text of {path}")
+    return [prompt, "--name", title, "--append-system-prompt-file", path]

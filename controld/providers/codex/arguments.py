@@ -7,7 +7,7 @@ from msgspec import Struct
 from controld.model import Invocation, Stream
 from controld.providers import flags
 from controld.providers.flags import Token
-from controld.providers.interface import BRIEFING, Resumption
+from controld.providers.interface import BRIEFING, HANDOFF_TITLE, Resumption
 
 FLAGS = flags.table(
     repeat="""
@@ -184,5 +184,6 @@ def resume(session: str, prompt: str | None = None) -> list[str]:
     return ["exec", "resume", session, prompt] if prompt else ["resume", session]
 
 
-def briefed(path: str) -> list[str]:
-    return [BRIEFING.format(f"Read {path}")]
+def briefed(path: str, session: str) -> list[str]:
+    """Codex has no flag for a title. It makes one from the first prompt."""
+    return [BRIEFING.format(HANDOFF_TITLE.format(session), f"read {path}")]

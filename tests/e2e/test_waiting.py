@@ -169,3 +169,18 @@ def test_a_limit_that_the_retry_watchdog_waits_out_moves_a_run(bare):
     done = world.ask("claude", "RUN:true", env=env)
     assert (done.returncode, done.stdout) == (0, "answered by work\n"), done
     assert [event["account"] for event in world.events("limit")] == ["main"]
+
+
+def test_a_limit_that_the_retry_watchdog_waits_out_moves_a_session(bare):
+    world = bare.enable("work", providers=["claude"])
+    world.ctl("pool", "own", "main", "work", "--mode", "auto")
+    world.read_limits()
+    terminal = world.open("claude", env={"CLAUDE_CODE_RETRY_WATCHDOG": "1"})
+    terminal.enter("first")
+    terminal.expect("answered by main")
+    world.mock["claude"].accounts["main"].mode = "limit"
+    terminal.enter("second")
+    terminal.expect("answered by work", 60)
+    assert [event["account"] for event in world.events("limit")] == ["main"]
+    (turn,) = [turn for turn in world.mock["claude"].turns if turn.account == "work"]
+    assert "second" in str(turn.body["messages"]) and "Continue." in turn.prompt

@@ -42,3 +42,16 @@ def by_key(table: object, percent_key: str) -> dict[str, Window]:
             each = window(kind, round(percent, 4), entry.get("resets_at", entry.get("resetsAt")))
             found[each.name] = each
     return found
+
+
+def of_refusal(measure: object) -> tuple[Window, ...]:
+    """The windows of a mod's `session.measure`, if it came of a request that was not answered.
+
+    An answer changes the session's cost too.
+    """
+    if decoding.sequence(measure, "changed") != ["rateLimits"]:
+        return ()
+    by_kind = {
+        decoding.text(row, "kind") or "": row for row in decoding.sequence(measure, "limits")
+    }
+    return tuple(by_key(by_kind, "percentUsed").values())

@@ -211,7 +211,8 @@ class Transcript(Protocol):
 
 class HookEvent(Struct, frozen=True):
     # "ready": it can be given a draft. "resume": the user is about to open the session in `words`.
-    kind: Literal["start", "switch", "status", "ready", "draft", "resume", "rewound"]
+    # "refused": if there are `windows`, it got these figures with no answer, and will try again.
+    kind: Literal["start", "switch", "status", "refused", "ready", "draft", "resume", "rewound"]
     words: str = ""
     session: str | None = None  # The one that the CLI holds.
     in_process: bool = False  # It comes from code that runs inside the CLI.

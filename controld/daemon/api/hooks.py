@@ -79,6 +79,9 @@ class Hooks:
             text = f"turnout: {await self._switch(request, event.words)}"
         elif event.kind in ("draft", "ready"):
             text = self._carry_draft(launch, event) if launch else ""
+        elif event.kind == "refused":
+            if launch and event.windows:
+                self._runtime.spawn(self._launches.note_retrying, launch, event.windows)
         elif event.kind == "rewound":
             # Claude saves a rewind only when a line follows it.
             text = "this rewind is saved, so a switch keeps it" if launch else ""

@@ -3,6 +3,9 @@
 import os
 import time
 
+import trio
+from msgspec.structs import replace
+
 from controld import system
 from controld.accounts.registry import Registry
 from controld.daemon.events import EventBus
@@ -13,9 +16,10 @@ from controld.daemon.runtime import Runtime
 from controld.daemon.sessions.index import SessionIndex
 from controld.daemon.usage.book import UsageBook
 from controld.daemon.usage.prober import Prober
-from controld.model import Account, Observation, ProbeResult, Progress, Reading
+from controld.model import Account, Observation, ProbeResult, Progress, Reading, Window
 from controld.rules import limits
 
+TRANSCRIPT_LAG = 1  # Seconds within which a CLI has written what it did.
 SETTLING = 3  # Seconds after a change in which a CLI may still be opening its files.
 
 
@@ -133,6 +137,24 @@ class Follower:
         self._book.note_refusal(account, receipt)
         if after.readings and not limits.spent(self._book.usage(account), time.time())[1]:
             self._prober.probe_soon(account)  # The CLI did not say when the limit ends.
+
+    async def note_retrying(self, launch: Launch, windows: tuple[Window, ...]) -> None:
+        """The CLI got these figures in place of an answer, and its transcript will not say so."""
+        account = launch.account
+        if not account:
+            return
+        self._book.record(account, [Reading(time.time(), windows)], launch.receipt)
+        turns = []
+        for _ in range(2):  # The first look lets the transcript catch up with the request.
+            await trio.sleep(TRANSCRIPT_LAG)
+            await self.observe(launch, afresh=True)
+            turns.append((launch.progress.started, launch.progress.answered))
+        is_stuck = turns[0] == turns[1] and launch.observation.activity == "busy"
+        if is_stuck and self._book.is_spent(account):
+            progress = replace(launch.progress, failure="limit", retrying=True)
+            launch.cursor = replace(launch.cursor, progress=progress)
+            launch.revision += 1
+            self._book.note_refusal(account, launch.receipt)
 
     async def read_last(self, launch: Launch, session: str) -> None:
         """For an attempt that has ended, and whose session is known."""

@@ -135,6 +135,9 @@ class LaunchTable:
     def note_status_line(self, launch: Launch, windows: tuple[Window, ...]) -> None:
         launch.status_line_windows = windows
 
+    async def note_retrying(self, launch: Launch, windows: tuple[Window, ...]) -> None:
+        await self._follower.note_retrying(launch, windows)
+
     def read_receipts(self) -> None:
         """Takes in those that are new."""
         stamp = system.stamp(self._receipts.dir)

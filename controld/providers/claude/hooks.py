@@ -55,6 +55,8 @@ def environment(env: Env, plugin_dir: str, wanted: bool) -> dict[str, str | None
 def parse(payload: str) -> HookEvent:
     fields = decoding.parsed(payload)
     session = decoding.text(fields, "session_id")
+    if fields.get("mod_event") == "measured":
+        return HookEvent("refused", "", session, True, windows.of_refusal(fields))
     if fields.get("mod_event") in MOD_EVENTS:
         words = decoding.text(fields, "words") or ""
         return HookEvent(fields["mod_event"], words, session, in_process=True)

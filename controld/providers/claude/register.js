@@ -37,6 +37,14 @@ export function register(on) {
     return loaded;
   });
 
+  // With the retry watchdog, a terminal session writes nothing of a limit that it waits out.
+  on("session.measure", async ($, e, next) => {
+    if (await $.env.get("CLAUDE_CODE_RETRY_WATCHDOG").catch(() => null)) {
+      tell($, "measured", { limits: e.rateLimits, changed: e.changed });
+    }
+    return next(e);
+  });
+
   on("session.end", async ($, e, next) => {
     const draft = await $.prompt.read().catch(() => null);
     if (draft?.text) await tell($, "draft", { words: draft.text });

@@ -164,6 +164,7 @@ def test_no_screen_names_the_account_while_a_projects_key_pays(world):
     assert cause in which["why"] and cause in event["reason"] and not launch["wrapped"]
     assert which["dir"] == str(world.dir("claude", "work")) and world.transcripts("claude", "work")
     assert "on work" not in terminal.text
+    assert world.ctl("statusline", "--format", "plain").startswith("claude no account")
     world.ctl("switch", "spare", status=1)
 
 

@@ -20,6 +20,7 @@ from controld.rules import limits, wording
 from shim import Refusal
 
 Paint = Callable[..., str]
+NO_ACCOUNT = "no account"  # A key or another service pays.
 NOTABLE = 80  # The percentage from which a window is shown that is not the whole account's.
 
 
@@ -79,16 +80,22 @@ class StatusLines:
             return {"text": self.line(request, account, named, paint) if account else ""}
         pane = notifier.tmux_pane(request.env)
         for launch in self._launches.all() if pane else ():
-            if launch.account and launch.receipt.kind == "terminal" and launch.receipt.tmux == pane:
+            if launch.receipt.kind != "terminal" or launch.receipt.tmux != pane:
+                continue
+            if launch.receipt.origin == "override":
+                return {"text": paint(NO_ACCOUNT, colours.ORANGE)}
+            if launch.account:
                 return {"text": self.line(request, launch.account, launch, paint)}
         parts = []
         for name, provider in PROVIDERS.items():
             try:
-                selected = await self._chooser.select(provider, Invocation("command"), request)
+                selected = await self._chooser.select(provider, Invocation("terminal"), request)
             except Refusal:
                 parts.append(paint(f"{name} refused", colours.RED))
                 continue
             account = selected.choice.account
+            if selected.choice.origin == "override":
+                parts.append(paint(f"{name} ", colours.GREY) + paint(NO_ACCOUNT, colours.ORANGE))
             if not account:
                 continue
             # A provider whose only account is signed out is one that the user does not use.

@@ -6,6 +6,7 @@ turn also shows as an effect that happened twice.
 
 import dataclasses
 import json
+import re
 import threading
 
 from tests.rig.anthropic import Anthropic
@@ -16,6 +17,7 @@ from .requests import read_claude, read_codex
 
 CODEX_MODELS = ("mock-model", "mock-other")
 EFFORTS = ("low", "medium", "high")
+REPLY_ID = re.compile(rb'"id": ?"((?:msg|resp)_\d+)"')
 
 
 @dataclasses.dataclass
@@ -33,6 +35,7 @@ class Scripted:
         super().__init__()
         self.log, self.gates, self.plans, self.local = [], [], {}, threading.local()
         self.for_all = Plan()
+        self.billed = {}  # The account that paid for each reply, by the reply's id.
 
     def answer(self, request):
         """Keeps no request whole, because a long walk would fill the memory with them."""
@@ -48,6 +51,9 @@ class Scripted:
                     plan.gate.wait()
         response = self.route(request, name, self.accounts[name])
         self.turns.clear()
+        if response.status == 200 and isinstance(response.body, bytes):
+            for reply in REPLY_ID.findall(response.body)[:1]:
+                self.billed[reply.decode()] = name
         if seen:
             seen.refused = response.status != 200
         return response

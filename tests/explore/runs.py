@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import random
 
-from . import actions, headless
+from . import actions, bills, headless
 from .homes import Inconclusive, Violation
 from .terminal_walk import TerminalWalk
 
@@ -64,6 +64,7 @@ def take(setup, steps, on_step=lambda step: None):
             name, *choice = step.split(":")
             walk.perform(table[name], *choice)
         walk.end()
+        bills.check(walk)
     except (Violation, Inconclusive) as failure:
         result.failure, result.scene = failure, walk.describe()
     finally:

@@ -1,13 +1,11 @@
 import functools
 import sys
 
-from . import alerts, bulk, interfaces, peers, real, shells, tokens
-from . import bulk, interfaces, peers, real, sharing, shells, tokens
+from . import alerts, bulk, interfaces, peers, real, sharing, shells, tokens
 from .homes import SIZES
 
 PARTS = {name: functools.partial(interfaces.run, name) for name in SIZES}
 PARTS |= {"real": real.run, "bulk": bulk.run, "peers": peers.run, "shells": shells.run}
-PARTS |= {"tokens": tokens.run, "tokens-x10": tokens.run_large}
 PARTS |= {"alerts": alerts.run}
 PARTS |= {"tokens": tokens.run, "tokens-x10": tokens.run_large, "sharing": sharing.run}
 

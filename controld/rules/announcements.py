@@ -61,9 +61,13 @@ def review_windows(
 def review(usage: Usage, threshold: float, now: float) -> tuple[Usage, list[Announcement]]:
     """What is new, and the usage with a note that it has been announced."""
     warned, found = review_windows(usage, threshold, now)
-    usage = replace(usage, warned=warned)
     spent, until = limits.spent(usage, now)
-    if spent:  # The limit says it all, so the windows get no events of their own.
+    if spent:
+        # The limit speaks for the full windows. The others are announced when there is room again.
+        later = {each.window.name for each in found if each.window and not limits.full(each.window)}
+        warned = tuple(name for name in warned if name not in later)
+    usage = replace(usage, warned=warned)
+    if spent:
         if usage.spent_since is not None:
             return usage, []
         return replace(usage, spent_since=now), [Announcement("limit", until)]

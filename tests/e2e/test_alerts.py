@@ -227,6 +227,9 @@ def test_the_history_is_filtered_and_leaves_out_subcommands(fake):
     assert found("--label", 'a "b"') == ["claude:main"]
     assert found("--dir", ".") == found("--dir", "~/project/") == ["claude:main", "codex:work"]
     assert fake.json("history", "--kind", "switch,wait")["events"] == []
+    assert "wrok" in fake.ctl("history", "--account", "wrok", status=1)
+    fake.ctl("rename", "claude:spare", "other")
+    assert found("--all", "--account", "claude:spare") == ["claude:spare"]
     assert 'no kind "lunch"' in fake.ctl("history", "--kind", "lunch", status=2)
     assert "TURNOUT_LABEL is longer" in fake.refusal("claude", env={"TURNOUT_LABEL": "x" * 201})
 

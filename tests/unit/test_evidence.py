@@ -181,6 +181,12 @@ def test_each_step_of_a_window_is_announced_once_and_again_in_the_next(account):
     assert account.announced == ["threshold", "limit", "reset"] * 2
 
 
+def test_a_week_that_fills_along_with_a_limit_is_announced_after_the_reset(account):
+    account.probe(100, week(99))
+    account.wait(RESET - account.now)
+    assert account.announced == ["limit", "reset", "threshold"]
+
+
 def test_limits_and_resets_alternate_whatever_the_evidence():
     rng = random.Random(14)
     for _ in range(300):

@@ -37,7 +37,7 @@ class HistoryReports:
         self._events, self._launches = events, launches
 
     async def answer(self, request: HistoryRequest) -> Rows:
-        wanted = self._filter(request)
+        wanted = await self._filter(request)
         await self._launches.running()  # A launch that has just ended has its events first.
         since = 0 if request.since is None else time.time() - request.since
         return Rows("events", map(row, self._history.events(since, request.limit, wanted)))
@@ -64,7 +64,7 @@ class HistoryReports:
         try:
             with contextlib.suppress(Refusal):
                 self._registry.refresh()
-            wanted = self._filter(request)
+            wanted = await self._filter(request)
             with self._events.subscription(enqueue):
                 await send(protocol.encode({"subscribed": True}))
                 await self._replay(request, wanted, during_replay, send)
@@ -90,22 +90,23 @@ class HistoryReports:
                 rows = [row(event) for event in page if event not in but_for]
                 await send(b"".join(map(protocol.encode, rows)))
 
-    def _filter(self, request: HistoryRequest) -> EventFilter:
+    async def _filter(self, request: HistoryRequest) -> EventFilter:
         return EventFilter(
             kinds=request.kinds,
-            accounts=self._accounts(request.account) if request.account else None,
+            accounts=await self._accounts(request.account) if request.account else None,
             directory=request.directory,
             label=request.label,
             subcommands=request.subcommands,
         )
 
-    def _accounts(self, text: str) -> list[tuple[str, str]]:
+    async def _accounts(self, text: str) -> list[tuple[str, str]]:
         """An account that was renamed or removed is still found by the name that it had."""
         try:
             return [(each.provider, each.name) for each in self._registry.resolve(text)]
         except Refusal:
             provider, _, name = text.rpartition(":")
             former = [(each, name) for each in PROVIDERS if provider in ("", each)]
-            if not former:
+            newest = self._history.events(0, 1, EventFilter(accounts=former))
+            if not former or not await self._runtime.in_thread(lambda: list(newest)):
                 raise
             return former

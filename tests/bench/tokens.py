@@ -148,13 +148,14 @@ def measure(world, sessions, rounds):
     print(f"tokens: {sessions:,} sessions, {sum(p.stat().st_size for p in paths) / 1e6:,.0f} MB")
     os.sync()
     env = {"CLAUDE_CONFIG_DIR": ",".join(str(world.dir("claude", name)) for name in ACCOUNTS)}
-    theirs = command(world, str(ccusage), *CCUSAGE, env=env)
 
     def from_nothing():
         world.ctl("daemon", "stop")
         for path in world.state.glob("ledger.*"):
             path.unlink()
 
+    # A first report starts the daemon as it ends, which must not slow the next run of either.
+    theirs = command(world, str(ccusage), *CCUSAGE, env=env, before=from_nothing)
     first = command(world, "ctl", "report", before=from_nothing)
     took = medians({"ours": first, "theirs": theirs}, rounds, 0)
     amount("ccusage", took["theirs"], "ms")

@@ -39,6 +39,8 @@ def reported(home):
 
 
 def check(walk):
+    if walk.setup.checkout:  # Another release may have no ctl report.
+        return
     home = walk.subject
     # A CLI that is still running may write between the two readings.
     if not within(lambda: billed(home) == reported(home), 1):

@@ -28,11 +28,16 @@ READY = {"claude": r"❯", "codex": r"mock-model"}
 PROMPT = "shell>"
 
 
+def new_root():
+    """Not in /tmp, where Codex's sandbox makes a `.git` that would put every world in one repo."""
+    return tempfile.mkdtemp(prefix="turnout-", dir="/var/tmp")
+
+
 class World:
     def __init__(self, home="home", root=None):
         missing = [name for name in PROVIDERS if not (CLIS / name).exists()]
         assert not missing, f"{missing} not in {CLIS}. Run bin/setup."
-        self.root = Path(root or tempfile.mkdtemp(prefix="turnout-")).resolve()
+        self.root = Path(root or new_root()).resolve()
         self.home, self.bin = self.root / home, self.root / "bin"
         self.project = self.home / "project"
         for directory in self.project, self.bin, self.root / "tmp":

@@ -10,11 +10,11 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 from ..cleanup import remove_world
+from ..world import new_root
 from . import Failure
 
 RIG = Path(__file__).parent.parent
@@ -80,7 +80,7 @@ def claim(name):
                 raise Failure(f"{name} is up already. End it with: bin/sandbox stop {name}")
             record = stack.enter_context(path.open("w"))
             fcntl.flock(record, fcntl.LOCK_EX)
-            root = os.path.realpath(tempfile.mkdtemp(prefix="turnout-"))
+            root = os.path.realpath(new_root())
             print(json.dumps({"root": root, "pid": os.getpid()}), file=record, flush=True)
         try:
             yield root

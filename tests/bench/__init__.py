@@ -1,1 +1,1 @@
-"""Benchmarks. Every figure is a ratio to something that is measured in the same run, or a plain measurement."""
+"""Benchmarks. A figure is a ratio to something measured in the same run, or a plain amount."""

@@ -61,7 +61,7 @@ SIZES = {
 
 
 def write_session(world, account, cwd, number, length=0):
-    """A Claude transcript. What lies between its first and last lines is a hole, which takes no room on disk."""
+    """A Claude transcript. Its middle is a hole, which takes no room on disk."""
     folder = (
         world.dir("claude", account)
         / "projects"
@@ -87,7 +87,7 @@ def write_session(world, account, cwd, number, length=0):
 
 
 def write_rollout(world, account, cwd, number):
-    """A Codex transcript, ten to a day. Its first line holds the CLI's instructions, as a real one does."""
+    """A Codex transcript, ten to a day. Like a real one, it begins with the instructions."""
     session, began = str(uuid.uuid4()), time.gmtime(time.time() - number // 10 % 3650 * 86400)
     folder = world.dir("codex", account) / time.strftime("sessions/%Y/%m/%d", began)
     folder.mkdir(parents=True, exist_ok=True)
@@ -109,7 +109,7 @@ def write_rollout(world, account, cwd, number):
 
 
 def furnish(world, size):
-    """The project is bound to `work`, and `pooled` to `spare`, which is in an `auto` pool with every later account."""
+    """The project is bound to `work`. `pooled` is bound to `spare`, which is in a large pool."""
     names = ["work", "spare", *(f"more{number}" for number in range(size.accounts - 3))]
     world.enable(*names, providers=["claude"]).stand_in(STAND_IN)
     for name in "main", "work":

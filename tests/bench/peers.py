@@ -1,4 +1,4 @@
-"""Other account switchers, with two made-up accounts and the same stand-in. `bin/bench` installs them."""
+"""Other account switchers, which `bin/bench` installs, with two accounts and the same stand-in."""
 
 from tests.rig.world import REPOSITORY
 

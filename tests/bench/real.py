@@ -68,7 +68,7 @@ def until_taken_up(mock):
 
 
 def switch(provider, by_hand):
-    """From the limit reply to the next account's first request. By hand: SIGTERM as soon as the limit is on disk."""
+    """From the limit to the next account's first request. By hand: SIGTERM once it is on disk."""
     with fresh_world() as world:
         world.enable("work").ctl("pool", "team", "main", "work", "--mode", "auto")
         world.ask(provider, env={"TURNOUT_ACCOUNT": "work"})

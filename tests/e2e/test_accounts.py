@@ -238,7 +238,7 @@ def test_no_turnout_process_opens_a_credential(world):
         ctl sessions; ctl history; ctl resume; ctl handoff last; ctl switch
         ctl report; ctl run work true; ctl exec true; timeout 1 ctl events; ctl doctor; ctl unbind
         ctl run spare claude --settings ~/.claude/.credentials.json -p hello
-        ctl completion bash; ctl remove newer; ctl daemon status; ctl disable
+        ctl alerts; ctl completion bash; ctl remove newer; ctl daemon status; ctl disable
     """
     commands = [
         line.split()[0]

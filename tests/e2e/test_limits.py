@@ -74,7 +74,7 @@ def test_one_login_is_probed_once(world):
 
 
 def trouble(world, provider, kind):
-    """Puts `main` in this state, lets turnout learn of it, and gives the arguments of the next launch."""
+    """Puts `main` in this state, lets turnout learn of it, and gives the next launch's args."""
     account = world.mock[provider].accounts["main"]
     if kind in ("threshold", "extra", "model"):
         account.used, account.extra = (

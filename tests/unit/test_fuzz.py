@@ -258,7 +258,8 @@ def test_configs():
     rng, parsed = random.Random(8), 0
     text = b'version = 1\nremoved = ["/a"]\n[accounts.claude.a]\ndir = "~/a"\nshare = ["setup"]\n'
     text += b'[defaults]\nclaude = { account = "a", strict = true }\n'
-    text += b'[bindings]\n"/a" = { claude = "a" }\n[pools.p]\nclaude = ["a"]\nmode = "auto"\nthreshold = 90\n'
+    text += b'[bindings]\n"/a" = { claude = "a" }\n'
+    text += b'[pools.p]\nclaude = ["a"]\nmode = "auto"\nthreshold = 90\n'
     for _ in range(3000):
         start = rng.randrange(len(text))
         changed = (

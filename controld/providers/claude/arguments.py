@@ -37,8 +37,9 @@ FLAGS = flags.table(
 )
 COMMANDS = frozenset(
     """
-    accept-program agents attach auth auto-mode bridge config daemon doctor gateway import install kill logs mcp
-    plugin plugins purge project rc remote remote-control respawn rm sandbox self-hosted-runner setup-token stop sync ultrareview update upgrade
+    accept-program agents attach auth auto-mode bridge config daemon doctor gateway import install
+    kill logs mcp plugin plugins purge project rc remote remote-control respawn rm sandbox
+    self-hosted-runner setup-token stop sync ultrareview update upgrade
     """.split()  # noqa: SIM905
 )
 ON_AGENTS = ("attach", "kill", "logs", "respawn", "rm", "stop")

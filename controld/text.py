@@ -6,8 +6,6 @@ Every report imports this module, so `re` and `datetime` are loaded only where t
 import os
 import time
 
-from controld.spelling import fold as fold
-from controld.spelling import quote as quote
 from shim import Refusal
 
 TYPE_CHECKING = False  # Importing typing would slow every report.

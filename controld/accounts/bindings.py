@@ -9,9 +9,10 @@ from controld.accounts import bound_dirs
 from controld.model import Binding
 from controld.providers import PROVIDERS
 from controld.rules.selection import Rule
+from controld.spelling import fold, quote
 from controld.store import files
 from controld.store.places import Places
-from controld.text import fold, quote, tilde
+from controld.text import tilde
 from shim import Refusal
 
 # Up to this many bindings through links are resolved at every launch. More are, once a second.

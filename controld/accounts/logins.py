@@ -13,8 +13,9 @@ from controld import system
 from controld.accounts.registry import Registry
 from controld.model import Account, Identity, ProbeResult, SignInState
 from controld.providers import PROVIDERS
+from controld.spelling import quote
 from controld.store.records import AccountRecord
-from controld.text import quote, tilde
+from controld.text import tilde
 
 # A sign-in to a keychain changes no file, so "signed out" is believed only for this many seconds.
 SIGNED_OUT_LIFETIME = 600

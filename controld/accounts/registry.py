@@ -13,10 +13,11 @@ from controld.model import STANDARD, Account, AccountEntry, Config, Pool
 from controld.providers import PROVIDERS, disk
 from controld.providers.interface import Provider
 from controld.rules import names
+from controld.spelling import fold
 from controld.store import config, records
 from controld.store.places import Places
 from controld.store.records import AccountRecord
-from controld.text import fold, tilde
+from controld.text import tilde
 from shim import Refusal, marks
 
 

@@ -7,9 +7,10 @@ import sys
 from typing import NamedTuple
 
 from controld.ctl import connection, output
+from controld.spelling import quote
 from controld.store import files
 from controld.store.places import Places
-from controld.text import quote, tilde
+from controld.text import tilde
 from shim import spawn
 
 UNIT, AGENT = "turnout.service", "turnout.controld"

@@ -11,7 +11,7 @@ from controld.accounts.registry import Registry
 from controld.ctl import config_edits, connection, output
 from controld.model import Account
 from controld.providers import PROVIDERS
-from controld.text import quote
+from controld.spelling import quote
 from shim import Refusal
 
 

@@ -3,7 +3,7 @@
 from controld.providers.claude import CLAUDE
 from controld.providers.codex import CODEX
 from controld.providers.interface import Provider
-from controld.text import fold
+from controld.spelling import fold
 from shim import Refusal
 
 PROVIDERS: dict[str, Provider] = {provider.name: provider for provider in (CLAUDE, CODEX)}

@@ -21,7 +21,8 @@ from controld.model import (
     ShareItem,
 )
 from controld.rules import alerts, names
-from controld.text import fold, tilde
+from controld.spelling import fold
+from controld.text import tilde
 from shim import Refusal
 
 VERSION = 1

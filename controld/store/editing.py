@@ -8,9 +8,10 @@ from typing import Any
 import tomlkit
 
 from controld.model import STANDARD, Account, Alerts, Binding, Pool
+from controld.spelling import fold
 from controld.store import config, files
 from controld.store.places import Places
-from controld.text import fold, tilde
+from controld.text import tilde
 from shim import Refusal
 
 NEW_FILE = f"""\

@@ -15,9 +15,10 @@ from controld.ctl.checks import Check, render
 from controld.ctl.checks import shell as shell_checks
 from controld.providers import PROVIDERS, provider_named
 from controld.providers.interface import Provider
+from controld.spelling import quote
 from controld.store import editing, files, records
 from controld.store import places as store
-from controld.text import quote, tilde
+from controld.text import tilde
 from shim import Refusal, say, search
 
 

@@ -22,7 +22,7 @@ from controld.ctl import config_edits, options, output, pools
 from controld.ctl.output import screen
 from controld.model import THRESHOLD, Mode, Pool
 from controld.protocol import Reply
-from controld.text import fold, quote
+from controld.spelling import fold, quote
 from shim import Refusal
 
 

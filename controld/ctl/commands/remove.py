@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from controld.accounts.registry import Registry
 from controld.ctl import config_edits, options, output
 from controld.model import STANDARD, Account
-from controld.text import fold, tilde
+from controld.spelling import fold
+from controld.text import tilde
 from shim import Refusal
 
 configure = options.with_account

@@ -6,7 +6,8 @@ import os
 from controld import system
 from controld.accounts.bindings import Bindings
 from controld.ctl import config_edits, output
-from controld.text import quote, tilde
+from controld.spelling import quote
+from controld.text import tilde
 from shim import Refusal
 
 

@@ -66,6 +66,7 @@ def test_a_dir_that_a_launch_used_is_listed_once_it_is_signed_in(fake):
 
 def test_one_login_in_two_dirs_is_flagged_by_its_ids(world, provider):
     world.sign_in(provider, "spare", login="work")
+    eventually(lambda: all(row["plan"] for row in listed(world, provider).values()))
     rows = listed(world, provider)
     assert [rows[name]["same_login_as"] for name in rows] == [[], ["spare"], ["work"]]
     assert rows["main"]["plan"] == {"claude": "max", "codex": "plus"}[provider]

@@ -6,6 +6,7 @@ import unicodedata
 import pytest
 
 from tests.rig import setups
+from tests.rig.terminal import eventually
 from tests.rig.tmux import Tmux
 from tests.rig.world import HEADLESS, VARIABLE
 

@@ -157,6 +157,12 @@ class Relays:
         self.relays = [
             Relay(rules, self.started) for rules in streams if rules["fd"] not in fillers
         ]
+        # Where both streams go to one place, only one channel for both keeps their order.
+        self.joined = None
+        if len(self.relays) == 1 and not {1, 2} & set(fillers):
+            (only,) = self.relays
+            if not only.hold_all and not only.holds and posix.fstat(1)[1:3] == posix.fstat(2)[1:3]:
+                self.joined = only
         self.ended = posix.pipe()
         for descriptor in *fillers, filler:
             posix.close(descriptor)
@@ -174,6 +180,9 @@ class Relays:
         """In the child. The first attempt had all of stdin, and the session has kept it."""
         for relay in self.relays:
             posix.dup2(relay.theirs, relay.target)
+        if self.joined:
+            posix.dup2(self.joined.theirs, 1)
+            posix.dup2(self.joined.theirs, 2)
         if self.resumed:
             posix.dup2(posix.open("/dev/null", posix.O_RDONLY), 0)
 

@@ -30,10 +30,11 @@ class Mover:
             raise Refusal(f"{label} refuses this session on {target.name}: {reason}")
 
     async def check(self, source: Account, target: Account, session: str) -> None:
-        """Refuses a move that is sure to fail. It changes nothing."""
+        """Refuses a move that is sure to fail. It changes no conversation."""
         await self.check_not_rejected(target, session)
         try:
-            await self._runtime.in_thread(transfer.check, source, target, session)
+            cli_of = self._prober.cli_of
+            await self._runtime.in_thread(transfer.check, source, target, session, cli_of)
         except OSError as error:
             raise Refusal(obstacle(error)) from None
 
@@ -52,6 +53,15 @@ class Mover:
                 commands.output(self._prober.cli_of(account), args, 30)
 
         await self._runtime.in_thread(stop)
+
+    async def move_stopped(self, source: Account, target: Account, session: str) -> None:
+        """After its CLI has ended. A turn that began at the last moment goes on in a server."""
+        records = PROVIDERS[source.provider].records
+        if records:
+            busy = await self._runtime.in_thread(records.is_busy_in_server, source, session)
+            if busy:
+                raise Refusal("a turn began just then, and it goes on there.")
+        await self.move(source, target, session)
 
     async def move(
         self, source: Account, target: Account, session: str, on_conflict: OnConflict = "refuse"

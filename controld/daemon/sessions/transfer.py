@@ -4,11 +4,13 @@ import contextlib
 import glob
 import logging
 import os
+import sqlite3
 from collections.abc import Callable, Iterator
 from typing import Literal
 
 from controld.accounts import commands
 from controld.accounts.commands import Command
+from controld.daemon.sessions import errands
 from controld.model import Account
 from controld.providers import PROVIDERS
 from controld.providers.interface import IndexReset
@@ -19,6 +21,7 @@ from shim import Refusal
 
 # What to do when the target's copy has conversation that the source's lacks.
 OnConflict = Literal["refuse", "replace", "keep"]
+CliOf = Callable[[Account], Command]
 LOCKS = "locks/move-"
 
 
@@ -26,6 +29,45 @@ def files_of(account: Account, session: str) -> list[str]:
     """Relative to its dir. The last is the transcript."""
     found = PROVIDERS[account.provider].sessions.files(account, session)
     return [relative for relative in found if not copies.is_ours(relative)]
+
+
+def check_closed(target: Account, session: str) -> None:
+    provider = PROVIDERS[target.provider]
+    if not provider.sessions.is_running(target, session):
+        return
+    if provider.records and provider.records.is_left_in_server(target, session):
+        return  # Resetting the target's index closes it.
+    remedy = "Quit it there first."
+    if provider.sessions.is_idle_in_server(target, session):
+        remedy = "Its shared server closes it a minute after its last terminal has left it."
+    raise Refusal(f"session {session} is running on {target.name}. {remedy}")
+
+
+def prepare(source: Account, target: Account, session: str, cli_of: CliOf) -> None:
+    """Refuses accounts that no session can go between, and makes both copies comparable."""
+    records = PROVIDERS[source.provider].records
+    if not records:
+        return
+    objection = records.objection(source, target, cli_of(target).env)
+    if objection:
+        raise Refusal(objection)
+    records.unpack(source, session)
+    records.unpack(target, session)
+
+
+def carry_records(source: Account, target: Account, session: str, cli_of: CliOf) -> None:
+    """The conversation has arrived by now, so nothing that fails here undoes the move."""
+    records = PROVIDERS[source.provider].records
+    if not records:
+        return
+    try:
+        cli = cli_of(target)
+        errand = records.carry(source, target, session, cli.env)
+        failure = errand and errands.run(cli, errand)
+    except (OSError, Refusal, sqlite3.Error) as error:
+        failure = str(error)
+    if failure:
+        logging.warning("session %s did not take its name and goal along: %s", session, failure)
 
 
 def parts_to_copy(
@@ -38,8 +80,8 @@ def parts_to_copy(
         raise Refusal(f"{cause}, so there is nothing to move.")
     parts = copies.compare_all(source.real, target.real, relatives, provider.transcript.message_id)
     same_file = parts[-1].source == parts[-1].target
-    if not same_file and provider.sessions.is_running(target, session):
-        raise Refusal(f"session {session} is running on {target.name}. Quit it there first.")
+    if not same_file:
+        check_closed(target, session)
     own = [part for part in parts if part.transcript and session in part.source]
     went_on_in_new_file = not set(files_of(target, session)[-1:]) <= set(relatives)
     if went_on_in_new_file or any(part.conflicts for part in own):
@@ -60,7 +102,12 @@ def parts_to_copy(
     return [part for part in parts if part.relation != "same" and part not in complete]
 
 
-def check(source: Account, target: Account, session: str) -> None:
+def check(source: Account, target: Account, session: str, cli_of: CliOf) -> None:
+    """For a session whose CLI is about to be stopped."""
+    prepare(source, target, session, cli_of)
+    records = PROVIDERS[source.provider].records
+    if records and (hold := records.hold_on(source, target, session)):
+        raise Refusal(hold)
     relatives = files_of(source, session)
     parts = parts_to_copy(source, target, session, relatives, "refuse")
     rewritten = any(part.relation == "outdated" for part in parts)
@@ -98,10 +145,11 @@ def copy_session(
     target: Account,
     session: str,
     on_conflict: OnConflict,
-    cli_of: Callable[[Account], Command],
+    cli_of: CliOf,
 ) -> list[str]:
     """Returns the files that were set aside."""
     with exclusively(f"{state}/{LOCKS}{session[-1]}") as lock:
+        prepare(source, target, session, cli_of)
         relatives = files_of(source, session)
         parts = parts_to_copy(source, target, session, relatives, on_conflict)
         if on_conflict == "keep" and not parts:
@@ -118,4 +166,6 @@ def copy_session(
             failure = f"{target.name} did not drop its older state of session {session}. Try again."
             reset_index(reset, cli_of(target), lock, failure)
         asides = copies.copy(parts)
-        return asides + [files.set_aside(f"{target.dir}/{one}", copies.REPLACED) for one in surplus]
+        asides += [files.set_aside(f"{target.dir}/{one}", copies.REPLACED) for one in surplus]
+        carry_records(source, target, session, cli_of)
+        return asides

@@ -2,7 +2,16 @@
 
 import os
 
-from controld.providers.codex import arguments, keys, probe, profile, sessions, sharing, transcript
+from controld.providers.codex import (
+    arguments,
+    keys,
+    probe,
+    profile,
+    records,
+    sessions,
+    sharing,
+    transcript,
+)
 from controld.providers.interface import Env, Provider
 
 
@@ -33,7 +42,6 @@ CODEX = Provider(
         "\x1b[>4;0m\x1b[?2004l\x1b[?1004l\x1b[?2026l\x1b[0m\x1b[?25h"
     ),
     drops_prompt=True,
-    wraps_unpooled=False,
     login_revokes=True,
     editor_setting=None,
     arguments=arguments,
@@ -44,4 +52,5 @@ CODEX = Provider(
     sessions=sessions,
     transcript=transcript,
     hooks=None,
+    records=records,
 )

@@ -1,5 +1,6 @@
 """Codex's command line."""
 
+import os
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -31,8 +32,8 @@ RESUMED_FLAGS = FLAGS | flags.table(drop="-i|--image=")
 SERVERS = frozenset(["app-server", "mcp-server"])
 PLAIN_COMMANDS = frozenset(
     """
-    agents apply cloud completion debug doctor exec-server features help login logout mcp
-    migrate-nfs-db migrate-rollouts plugin remote-control sandbox update
+    agents app apply cloud completion debug doctor exec-server execpolicy features help login
+    logout mcp migrate-nfs-db migrate-rollouts plugin remote-control sandbox update
     """.split()  # noqa: SIM905
 )
 ON_SESSIONS = frozenset(["archive", "delete", "queue", "unarchive"])
@@ -140,9 +141,12 @@ def consenting(args: Sequence[str]) -> list[str]:
 
 
 def wrapped(args: Sequence[str], call: Invocation, pooled: bool) -> tuple[list[str], str | None]:
-    """Codex's shared server would go on with a turn after its terminal UI was stopped."""
-    alone = call.kind == "headless" or "--no-daemon" in read(args).given
-    return [*([] if alone else ["--no-daemon"]), *args], None if call.fork else call.session
+    """In a pool, a terminal has a server of its own, so that its thread is always known.
+
+    Any other keeps the shared one, in which a turn outlives a closed terminal.
+    """
+    as_it_is = not pooled or call.kind == "headless" or "--no-daemon" in read(args).given
+    return [*([] if as_it_is else ["--no-daemon"]), *args], None if call.fork else call.session
 
 
 def streams(args: Sequence[str]) -> list[Stream]:
@@ -162,7 +166,9 @@ def successor(args: Sequence[str], resumption: Resumption) -> tuple[list[str], s
         if resumption.session
         else []
     )
-    directory = ["--cd", progress.cwd or resumption.session_cwd]
+    # The project may have been renamed since its last turn.
+    still_there = progress.cwd and os.path.isdir(progress.cwd)
+    directory = ["--cd", progress.cwd if progress.cwd and still_there else resumption.session_cwd]
     kept = [token for token in line.tokens if token.carry in ("repeat", "session")]
     if not line.exec:
         if resumed:
@@ -171,7 +177,8 @@ def successor(args: Sequence[str], resumption: Resumption) -> tuple[list[str], s
                 for token in kept
                 if token.carry == "repeat" and setting(token)[0] not in SESSION_SETTINGS
             ]
-        return ["--no-daemon", *flags.words(kept), *directory, *resumed], resumption.cwd
+        alone = ["--no-daemon"] if resumption.pooled or "--no-daemon" in line.given else []
+        return [*alone, *flags.words(kept), *directory, *resumed], resumption.cwd
     kept = [token for token in kept if token.name != "--model"]
     before = flags.words(token for token in kept if token.start < line.exec.start)
     after = flags.words(token for token in kept if token.start > line.exec.start)

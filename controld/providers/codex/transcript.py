@@ -1,11 +1,12 @@
 """The lines of a Codex rollout."""
 
 import hashlib
+import os
 import re
 
 from controld.model import Progress, Summary, login_of
-from controld.providers import decoding, disk
-from controld.providers.codex import failures, keys
+from controld.providers import decoding
+from controld.providers.codex import failures, keys, rollouts
 from controld.providers.interface import Json
 from controld.text import epoch
 
@@ -16,6 +17,11 @@ OF_INTEREST = re.compile(
 MESSAGE = re.compile(rb'"role": ?"(?:user|assistant)"')
 CONVERSATION = re.compile(rb'"type": ?"(?:response_item|compacted)"')
 HEAD = 200  # A line's kind stands within this many bytes of its start.
+SETTINGS = re.compile(rb'"type": ?"(?:turn_context|thread_settings_applied)"')
+TASK = re.compile(rb'"type": ?"(task_started|task_complete|turn_aborted)"')
+# Codex sends a message that was queued with Tab only after the turn before it has ended, and until
+# then no file has it. That takes under 0.1 s on a busy machine.
+QUEUE_GAP = 0.3
 INJECTED = ("<", "# AGENTS.md")
 
 
@@ -54,15 +60,57 @@ def read_line(line: bytes, progress: Progress) -> None:
                 progress.failure, progress.reason = failed.kind, failed.reason
                 if failed.reading:
                     progress.readings.append(failed.reading)
+            if progress.in_turn:
+                progress.settles_at = at + QUEUE_GAP
             progress.busy = progress.in_turn = False
 
 
+def last_task(path: str) -> tuple[float, bool]:
+    """When the rollout's last task began, and whether it has no end. It reads from the back."""
+    with open(path, "rb") as file:
+        size, length = file.seek(0, os.SEEK_END), 1 << 14
+        while True:
+            start = file.seek(max(0, size - length))
+            began, unfinished = None, False
+            for line in file:
+                found = TASK.search(line, 0, HEAD)
+                if found and line.endswith(b"\n"):
+                    unfinished = found[1] == b"task_started"
+                    if unfinished:
+                        began = epoch(decoding.parsed(line).get("timestamp"))
+            if began or not start:
+                return began or 0, unfinished
+            length *= 8
+
+
+def has_settings(path: str) -> bool:
+    """A rollout that holds only shell commands does not."""
+    with open(path, "rb") as file:
+        return any(SETTINGS.search(line, 0, HEAD) for line in file)
+
+
 def meta(path: str) -> Json:
-    return decoding.mapping(decoding.parsed(next(disk.opening(path), b"")), "payload")
+    with rollouts.opened(path) as file:
+        return decoding.mapping(decoding.parsed(file.readline()), "payload")
 
 
-def of_sub_agent(about: Json) -> bool:
-    return isinstance(about.get("source"), dict)
+def of_helper(about: Json) -> bool:
+    """Whether the thread is a sub-agent or a side chat."""
+    return isinstance(about.get("source"), dict) or about.get("thread_source") == "tui_side_chat"
+
+
+def parent_of(about: Json) -> str | None:
+    """The session that a helper works for. A sub-agent's `session_id` is that of its root."""
+    if not of_helper(about):
+        return None
+    root = decoding.text(about, "session_id")
+    if root and root != about.get("id"):
+        return root
+    return decoding.text(about, "parent_thread_id") or decoding.text(about, "forked_from_id")
+
+
+def is_image_tag(part: object) -> bool:
+    return (decoding.text(part, "text") or "").startswith(("<image", "</image>"))
 
 
 def message_text(line: bytes) -> tuple[str, str] | None:
@@ -71,7 +119,9 @@ def message_text(line: bytes) -> tuple[str, str] | None:
         if MESSAGE.search(line, 0, HEAD + 100)
         else {}
     )
-    words = decoding.prose(payload.get("content"))
+    # Codex puts a tag before and after each image.
+    parts = decoding.sequence(payload, "content")
+    words = decoding.prose([part for part in parts if not is_image_tag(part)])
     if payload.get("type") != "message" or not words:
         return None
     if payload.get("role") == "user":
@@ -84,13 +134,13 @@ def message_id(line: bytes) -> str | None:
 
 
 def summary(path: str) -> Summary:
-    lines = disk.opening(path)
-    about = decoding.mapping(decoding.parsed(next(lines, b"")), "payload")
-    first = next(filter(None, map(message_text, lines)), None)
+    with rollouts.opened(path) as file:
+        about = decoding.mapping(decoding.parsed(file.readline()), "payload")
+        first = next(filter(None, map(message_text, file)), None)
     return Summary(
         decoding.text(about, "cwd"),
         first and decoding.title(first[1]),
         login_of(about.get("creator_user_id"), about.get("creator_account_id")),
         scripted=about.get("source") == "exec",
-        hidden=not about or of_sub_agent(about),
+        hidden=not about or of_helper(about),
     )

@@ -269,6 +269,7 @@ class Progress(Struct):
     saw_earlier_turn: bool = False  # So no line of this attempt was skipped.
     busy: bool = False
     in_turn: bool = False  # The model is at work, and not just a shell command of the user's.
+    settles_at: float = 0  # Until then the CLI may still send a message that was queued.
     started: int = 0  # Turns.
     answered: int = 0  # Replies of the model.
     failure: Failure | None = None  # How the last turn ended.
@@ -297,6 +298,11 @@ class Observation(Struct, frozen=True):
     saved: bool = False  # Its transcript has been seen to exist.
     worker: str | None = None  # The session of the background process that does its work.
     unknown: str | None = None  # Why the session or its state cannot be told, as a sentence.
+    # The pid of the shared server that holds its session: 0 until that runs, None if it uses none.
+    server: int | None = None
+    ready_at: float = 0  # Before then, a CLI without its session is only slow to start.
+    seen_until: float = 0  # When a session was last opened or used there, as of this look.
+    watched: tuple[str, ...] = ()  # More files whose change would change this observation.
 
 
 class Summary(Struct, frozen=True, array_like=True, gc=False):

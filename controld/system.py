@@ -91,6 +91,16 @@ def open_files(pid: int) -> list[str]:
     return []
 
 
+def clients_of(pid: int) -> int | None:
+    """How many connections a server has on its one unix socket. None is unknown."""
+    import psutil
+
+    with contextlib.suppress(psutil.Error, OSError, ValueError, OverflowError):
+        named = [each for each in psutil.Process(pid).net_connections("unix") if each.laddr]
+        return len(named) - 1 if named else None  # One of them is the listener.
+    return None
+
+
 def command_line(pid: int) -> list[str]:
     import psutil
 

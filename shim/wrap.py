@@ -7,7 +7,7 @@ import time
 
 from shim import Refusal, say
 from shim.ask import ask
-from shim.client import raw
+from shim.client import caller, raw
 from shim.plan import execute, write_receipt
 
 TYPE_CHECKING = False
@@ -156,7 +156,9 @@ def run(places: "Places", request: "Message", plan: "Message", args: list[bytes]
                 start_watchdog(places)
                 watching = True
             sleep_until(plan["wait"], plan["receipt_path"] + ".wake")
+        # The project may have been renamed meanwhile.
+        outcome["cwd"] = caller()["cwd"] or request["cwd"]
         try:
             plan = ask(places, "next", {**request, **outcome, "receipt": plan["receipt"]})
         except Refusal as refusal:
-            plan = {"exit": None if outcome else refusal.status, "say": [str(refusal)]}
+            plan = {"exit": None if "status" in outcome else refusal.status, "say": [str(refusal)]}

@@ -135,6 +135,43 @@ class Agent(Struct, frozen=True):
     started_at: float
 
 
+class Terminal(Struct, frozen=True):
+    """One of the terminal UIs on a shared server."""
+
+    since: float
+    cwd: str | None
+    session: str | None
+    picks: bool = False  # It began with a list of sessions, and may still show that.
+
+
+class Errand(Struct, frozen=True):
+    """Requests for a CLI that is started with these arguments. None of them reaches a model."""
+
+    args: list[str]
+    requests: list[Json]
+
+
+class Records(Protocol):
+    """For a CLI that keeps part of a session in databases and in a shared server."""
+
+    def objection(self, source: Account, target: Account, env: Env) -> str | None:
+        """Why no session can go from one to the other."""
+
+    def hold_on(self, source: Account, target: Account, session: str) -> str | None:
+        """Why the target could not open the session right after its CLI was stopped."""
+
+    def is_busy_in_server(self, account: Account, session: str) -> bool: ...
+
+    def is_left_in_server(self, account: Account, session: str) -> bool:
+        """Whether it is idle in a server to which no terminal is connected."""
+
+    def unpack(self, account: Account, session: str) -> None:
+        """Gives each of its transcripts the form in which it can be compared and copied."""
+
+    def carry(self, source: Account, target: Account, session: str, env: Env) -> Errand | None:
+        """Brings the rest along after a copy. Returns what only the target's CLI can do of that."""
+
+
 class Sessions(Protocol):
     """Where sessions lie, and which one a process holds."""
 
@@ -170,8 +207,15 @@ class Sessions(Protocol):
         """Paths that change whenever the result of `observe` would."""
 
     def observe(
-        self, account: Account, pid: int, cwd: str | None, since: float, known: Observation
-    ) -> Observation: ...
+        self,
+        account: Account,
+        pid: int,
+        cwd: str | None,
+        since: float,
+        known: Observation,
+        others: Sequence[Terminal] = (),
+    ) -> Observation:
+        """`others` are the other terminals on the account's shared server."""
 
     def is_running(self, account: Account, session: str) -> bool: ...
 
@@ -253,7 +297,6 @@ class Provider(Struct, frozen=True):
     switch_command: str  # How a user asks for a switch from inside it.
     reset: str  # What it would have sent the terminal on a clean exit.
     drops_prompt: bool
-    wraps_unpooled: bool
     login_revokes: bool
     editor_setting: str | None
     arguments: Arguments
@@ -264,6 +307,7 @@ class Provider(Struct, frozen=True):
     sessions: Sessions
     transcript: Transcript
     hooks: Hooks | None
+    records: Records | None = None
 
     def standard_in(self, home: str) -> str:
         return f"{home}/{self.standard_dir}"

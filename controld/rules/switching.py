@@ -111,6 +111,7 @@ class Running(Struct, frozen=True):
     turns: Turns = Turns()
     objection: str | None = None  # Why it must not be stopped after all.
     may_lose_prompt: bool = False
+    ready_at: float = 0  # Before then, a CLI without its session is only slow to start.
 
 
 class Exited(Struct, frozen=True):
@@ -227,7 +228,7 @@ def while_starting(switch: Switch, seen: Running) -> Event | None:
     # A turn proves it too, because the user may have gone on to another session since.
     if seen.alive and not seen.waiting and (has_session or seen.turns.started):
         return "holds_session"
-    return "silent" if seen.now - switch.since > DIALOG_AFTER else None
+    return "silent" if seen.now - max(switch.since, seen.ready_at) > DIALOG_AFTER else None
 
 
 def while_confirmed(switch: Switch, seen: Running) -> Event | None:

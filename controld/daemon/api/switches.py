@@ -1,5 +1,6 @@
 """A switch that the user asks for, with `ctl switch` or from inside the CLI."""
 
+import itertools
 import time
 from typing import Literal
 
@@ -30,15 +31,27 @@ State = Literal["switched", "pending", "waiting", "unchanged", "cancelled", "ref
 Result = tuple[State, str]  # And what to tell the user.
 
 
+def terminal_on_server(terminals: list[Launch], request: Request) -> Launch | None:
+    """The one whose command this is, among those on the shared server that runs it."""
+    session = request.env.get(terminals[0].provider.session_variable)
+    showing = [launch for launch in terminals if launch.observation.session == session]
+    nearby = [launch for launch in terminals if launch.receipt.cwd == request.cwd]
+    return next((found[0] for found in (showing, terminals, nearby) if len(found) == 1), None)
+
+
 def enclosing_launch(launches: list[Launch], request: Request) -> Launch | None:
     """The launch that the caller runs inside.
 
     TURNOUT_LAUNCH cannot tell: a process that several terminals share has that of the first.
     """
-    if processes.LAUNCH_VARIABLE not in request.env:
-        return None
     by_pid = {launch.receipt.pid: launch for launch in launches}
     ancestors = processes.with_ancestors(request.pid)
+    for pid in itertools.takewhile(lambda pid: pid not in by_pid, ancestors):
+        served = [launch for launch in launches if launch.observation.server == pid]
+        if served:
+            return terminal_on_server(served, request)
+    if processes.LAUNCH_VARIABLE not in request.env:
+        return None
     above = next((by_pid[pid] for pid in ancestors if pid in by_pid), None)
 
     def holds_callers_session(launch: Launch) -> bool:
@@ -125,7 +138,9 @@ class SwitchRequests:
             raise Refusal(
                 "only a terminal session or a waiting job on one of your accounts can be switched."
             )
-        await self._launches.observe(launch)
+        told = inside and launch.observation.server
+        session = request.env.get(launch.provider.session_variable) if told else None
+        await self._launches.observe(launch, session)
         target = await self._target_of(request, launch)
         if not target:
             return "unchanged", f"this session is {self._choices(request, launch)}"

@@ -60,7 +60,7 @@ class Handover:
                 for held in filter(None, {session, launch.observation.worker}):
                     await self._mover.stop_worker(launch.account, held)
                 if session and not switch.handoff:
-                    await self._mover.move(launch.account, self.target_of(switch), session)
+                    await self._mover.move_stopped(launch.account, self.target_of(switch), session)
                 return Reported(time.time(), "copied")
             case "explain":
                 return Reported(time.time(), "explained", await self._explain(launch))

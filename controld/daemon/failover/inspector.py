@@ -33,8 +33,10 @@ class Inspector:
         """Whether stopping its CLI would kill a shell command, other than that of pid `asker`."""
         if launch.observation.background or not launch.cli:
             return launch.observation.background
+        server = launch.observation.server
+        runner, session = (server, launch.observation.session) if server else (launch.cli.pid, None)
         return await self._runtime.in_thread(
-            processes.runs_tool, launch.receipt, launch.cli.pid, asker
+            processes.runs_tool, launch.receipt, runner, asker, session
         )
 
     async def session_to_take(self, launch: Launch) -> str | None:

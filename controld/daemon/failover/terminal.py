@@ -102,6 +102,8 @@ class TerminalDriver:
             objection = objection or launch.observation.unknown
         if self._switcher.switch_of(launch) != switch or not self._launches.is_current(launch):
             return
+        if switch.step == "checked" and time.time() < launch.progress.settles_at:
+            return  # A message that was queued may be about to follow.
         seen = Running(
             time.time(),
             alive=launch.cli is not None and processes.is_running(launch.cli),
@@ -111,6 +113,7 @@ class TerminalDriver:
             menu_open=launch.observation.menu_open,
             turns=turns_of(launch),
             objection=objection,
+            ready_at=launch.observation.ready_at,
             may_lose_prompt=launch.provider.drops_prompt,
         )
         await self._switcher.feed(launch, seen, functools.partial(self._perform, launch))
@@ -148,6 +151,8 @@ class TerminalDriver:
         self._inspector.check_known(launch)
         if not switch.force:
             self._check_open_only_here(launch)
+        if processes.lost_its_directory(launch.receipt.pid):
+            raise Refusal("this session's directory was deleted, so no CLI could start in it.")
         # The commands of a turn may well end with it. They are looked at again when it is over.
         working = launch.progress.in_turn or launch.activity == "busy"
         background = not working and await self._inspector.has_background_work(launch, asker)

@@ -2,6 +2,8 @@
 
 import os
 import time
+import weakref
+from collections.abc import Iterable
 
 import trio
 from msgspec.structs import replace
@@ -9,7 +11,7 @@ from msgspec.structs import replace
 from controld import system
 from controld.accounts.registry import Registry
 from controld.daemon.events import EventBus
-from controld.daemon.launches import transcripts
+from controld.daemon.launches import processes, transcripts
 from controld.daemon.launches.launch import Launch
 from controld.daemon.launches.transcripts import Cursor
 from controld.daemon.runtime import Runtime
@@ -17,10 +19,23 @@ from controld.daemon.sessions.index import SessionIndex
 from controld.daemon.usage.book import UsageBook
 from controld.daemon.usage.prober import Prober
 from controld.model import Account, Observation, ProbeResult, Progress, Reading, Window
+from controld.providers.interface import Terminal
 from controld.rules import limits
 
 TRANSCRIPT_LAG = 1  # Seconds within which a CLI has written what it did.
 SETTLING = 3  # Seconds after a change in which a CLI may still be opening its files.
+
+
+def on_same_server(launch: Launch, launches: Iterable[Launch]) -> list[Launch]:
+    return [
+        other
+        for other in launches
+        if other is not launch
+        and other.observation.server is not None
+        and other.receipt.key == launch.receipt.key
+        and other.cli
+        and processes.is_running(other.cli)
+    ]
 
 
 class Follower:
@@ -37,6 +52,7 @@ class Follower:
     ) -> None:
         self._runtime, self._registry, self._sessions = runtime, registry, sessions
         self._book, self._prober, self._events = book, prober, events
+        self._served: weakref.WeakSet[Launch] = weakref.WeakSet()  # Those on a shared server.
 
     async def observe(self, launch: Launch, afresh: bool = False) -> None:
         """Catches up with a running CLI. `afresh` asks it even if no watched file has changed."""
@@ -49,9 +65,13 @@ class Follower:
             watch.observed_at_stamps, watch.settling_until = list(stamps.values()), now + SETTLING
             afresh = True
         has_transcript = before.transcript is not None and before.transcript == launch.cursor.path
-        still_opening = now < watch.settling_until and not has_transcript
+        still_opening = now < watch.settling_until and (not has_transcript or before.unknown)
         if afresh or (still_opening and any(stamps.values())):
-            observation = kept.observe(account, cli.pid, receipt.cwd, receipt.at, before)
+            others = [
+                Terminal(other.receipt.at, other.receipt.cwd, other.observation.session)
+                for other in on_same_server(launch, self._served)
+            ]
+            observation = kept.observe(account, cli.pid, receipt.cwd, receipt.at, before, others)
             await self._take_observation(launch, account, observation)
         path = launch.observation.transcript
         if path and launch.observation.activity != "idle":
@@ -64,6 +84,12 @@ class Follower:
             launch.revision += 1
         is_quiet = now > max(launch.active_at + SETTLING, watch.settling_until)
         watch.quiet = stamps if is_quiet else {}
+
+    async def take_session(self, launch: Launch, session: str) -> None:
+        """A command inside the launch has said which session it runs in."""
+        if launch.account and session != launch.observation.session:
+            told = Observation(session, server=launch.observation.server)
+            await self._take_observation(launch, launch.account, told)
 
     async def _take_observation(self, launch: Launch, account: Account, new: Observation) -> None:
         session, earlier = new.session, launch.observation.session
@@ -78,6 +104,8 @@ class Follower:
         if session:
             self._events.note_session(launch.receipt, session)
         launch.observation = new
+        if new.server is not None:
+            self._served.add(launch)
 
     async def read(self, launch: Launch, path: str) -> bool:
         """Takes in the new lines of the launch's transcript. Returns whether there were any."""

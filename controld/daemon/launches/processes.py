@@ -123,14 +123,24 @@ def is_suspended(pid: int) -> bool:
     return False
 
 
+def lost_its_directory(pid: int) -> bool:
+    with contextlib.suppress(*GONE):
+        return not os.path.isdir(psutil.Process(pid).cwd())
+    return False
+
+
 def with_ancestors(pid: int) -> list[int]:
     with contextlib.suppress(*GONE):
         return [pid, *(parent.pid for parent in psutil.Process(pid).parents())]
     return [pid]
 
 
-def runs_tool(receipt: Receipt, cli: int, asker: int = 0) -> bool:
-    """Whether a shell command runs under the CLI, other than the one that is asking."""
+def runs_tool(receipt: Receipt, cli: int, asker: int = 0, session: str | None = None) -> bool:
+    """Whether a shell command runs under the CLI, other than the one that is asking.
+
+    Under a shared server, only the commands of `session` count.
+    """
+    provider = PROVIDERS[receipt.provider]
     asking, tree = with_ancestors(asker) if asker else [], ProcessTree()
     for child in tree.children.get(cli, ()):
         if child in asking:
@@ -138,7 +148,9 @@ def runs_tool(receipt: Receipt, cli: int, asker: int = 0) -> bool:
         for pid in child, *tree.below(child):
             with contextlib.suppress(*GONE):
                 process = psutil.Process(pid)
-                if PROVIDERS[receipt.provider].is_tool(process.cmdline(), process.environ()):
+                env = process.environ()
+                is_ours = session in (None, env.get(provider.session_variable))
+                if is_ours and provider.is_tool(process.cmdline(), env):
                     return True
     return False
 

@@ -190,8 +190,10 @@ class LaunchTable:
                 with isolated(launch):
                     await self._update_one(launch, thorough, stamp)
 
-    async def observe(self, launch: Launch) -> None:
-        """Asks afresh what the launch's session is doing."""
+    async def observe(self, launch: Launch, session: str | None = None) -> None:
+        """Asks afresh what its session is doing. `session` is what a command inside it says."""
+        if session:
+            await self._follower.take_session(launch, session)
         await self._follower.observe(launch, afresh=True)
 
     async def catch_up(self, accounts: Iterable[Account]) -> None:

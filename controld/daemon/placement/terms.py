@@ -55,9 +55,8 @@ def may_switch(registry: Registry, call: Invocation, choice: Choice, pool: Pool 
     """Whether a terminal session could ever go to another account."""
     if not call.restartable or not choice.account or choice.pinned:
         return False
-    provider = choice.account.provider
-    unpooled_too = registry.config.switchable and PROVIDERS[provider].wraps_unpooled
-    return pool is not None or (unpooled_too and any(map(registry.has_several, PROVIDERS)))
+    has_others = any(map(registry.has_several, PROVIDERS))
+    return pool is not None or (registry.config.switchable and has_others)
 
 
 def terms_of(

@@ -51,7 +51,6 @@ CLAUDE = Provider(
         "\x1b[?2004l\x1b[?1004l\x1b[?25h"
     ),
     drops_prompt=False,
-    wraps_unpooled=True,
     login_revokes=False,
     editor_setting="claudeCode.claudeProcessWrapper",
     arguments=arguments,

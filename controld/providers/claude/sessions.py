@@ -143,7 +143,12 @@ def observation_of(
 
 
 def observe(
-    account: Account, pid: int, cwd: str | None, since: float, known: Observation
+    account: Account,
+    pid: int,
+    cwd: str | None,
+    since: float,
+    known: Observation,
+    others: object = (),
 ) -> Observation:
     record = running.read_record(running.record_path(account, pid))
     # The record outlives a CLI that was killed, and a later one may get the same pid.

@@ -10,29 +10,13 @@ from controld.model import Binding
 from controld.providers import PROVIDERS
 from controld.rules.selection import Rule
 from controld.spelling import fold, quote
-from controld.store import files
 from controld.store.places import Places
 from controld.text import tilde
+from controld.worktrees import repository_of as repository_of
 from shim import Refusal
 
 # Up to this many bindings through links are resolved at every launch. More are, once a second.
 FEW_LINKS = 8
-
-
-def repository_of(folder: str) -> str | None:
-    """If this folder is the top of a linked git worktree, its main working tree or bare repo."""
-    marker = f"{folder}/.git"
-    if not os.path.isfile(marker):
-        return None
-    try:
-        pointer = os.fsdecode(files.read(marker) or b"").removeprefix("gitdir:").strip()
-        own = os.path.join(folder, pointer)
-        common = files.read(f"{own}/commondir")  # A submodule has none.
-    except (OSError, ValueError):
-        return None
-    if common is None:
-        return None
-    return os.path.realpath(os.path.join(own, os.fsdecode(common).strip())).removesuffix("/.git")
 
 
 class Bindings:

@@ -6,6 +6,8 @@ import shlex
 
 import pytest
 
+from controld.model import Progress
+from controld.providers.claude.keys import read_payer
 from controld.providers.claude.variables import TABLE
 from tests.rig.terminal import eventually
 from tests.rig.world import HEADLESS, RIG, VARIABLE
@@ -82,6 +84,36 @@ def test_a_setting_is_refused_just_where_claude_would_obey_it(strict, name, plac
     direct = {"TURNOUT_OFF": "1", VARIABLE["claude"]: strict.dir("claude", "work")}
     obeyed = strict.answered_by("claude", *args, "hello", env=direct) != "work"
     assert strict.stand_in().run("claude", *args).returncode == (78 if obeyed else 0)
+
+
+@pytest.mark.parametrize("rest", [b', "note": "caf\xe9"}', b", /* a comment */ }"])
+def test_a_key_is_seen_in_settings_that_are_not_clean_json(strict, rest):
+    write_project_settings(strict, {})
+    key = b'{"env": {"ANTHROPIC_API_KEY": "made-up"}'
+    (strict.project / ".claude/settings.json").write_bytes(key + rest)
+    assert "ANTHROPIC_API_KEY in" in strict.stand_in().refusal("claude")
+
+
+@pytest.mark.needs("git")
+def test_a_key_in_the_main_checkouts_local_settings_is_seen_from_a_worktree(strict):
+    commit = "git -c user.name=x -c user.email=x@example.test commit --allow-empty -m x"
+    strict.run("sh", "-ec", f"git init; {commit}; git worktree add ../tree; mkdir .claude")
+    settings = {"env": {"ANTHROPIC_API_KEY": SECRET}}
+    (strict.project / ".claude/settings.local.json").write_text(json.dumps(settings))
+    refusal = strict.stand_in().refusal("claude", cwd=strict.home / "tree")
+    assert "~/project/.claude/settings.local.json" in refusal
+
+
+@pytest.mark.parametrize(
+    ("routes", "payer"),
+    [("key key", "an API key"), ("login key login key", None), ("key login key", None)],
+)
+def test_a_route_that_claude_only_repeats_is_not_taken_for_the_payer(routes, payer):
+    progress = Progress(since=0)
+    for credential in routes.split():
+        record = {"type": "api-request-route", "provider": "anthropic", "credential": credential}
+        read_payer(json.dumps(record).encode(), progress)
+    assert (progress.payer or None) == payer
 
 
 def test_a_codex_profile_that_names_another_service_is_refused(strict):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from controld import system
+from controld import system, worktrees
 from controld.model import Account, Invocation, Override, Progress
 from controld.providers import decoding, disk, flags
 from controld.providers.claude import arguments
@@ -17,6 +17,7 @@ BASE_URL, OWN_SERVICE = "ANTHROPIC_BASE_URL", "https://api.anthropic.com"
 HELPER = "apiKeyHelper"
 CALLERS_OWN = ("/dev/fd/", "/dev/stdin", "/proc/")  # Such a path means another file in the daemon.
 CREDENTIAL_KINDS = {"key": "an API key", "token": "a token"}
+LOGIN_WAS_USED = ""  # A value of `Progress.payer` that names no other payer, and is final.
 
 # For each setting that can outrank the login and is present, whether it is on. No value is kept.
 Switches = dict[str, bool]
@@ -48,7 +49,16 @@ def switches_in(settings: Json) -> Switches:
     return found
 
 
-_file = disk.Cached(lambda data: switches_in(decoding.parsed(data)))
+def switches_in_file(data: bytes) -> Switches:
+    text = data.decode("utf-8-sig", errors="replace")  # Claude too reads past a stray byte.
+    settings = decoding.parsed(text)
+    if settings:
+        return switches_in(settings)
+    # Claude may make more of the file than we can, so a name in it counts as set.
+    return {name: True for name in (*IN_SETTINGS, HELPER) if f'"{name}"' in text}
+
+
+_file = disk.Cached(switches_in_file)
 
 
 def repository_top(cwd: str) -> str | None:
@@ -62,10 +72,11 @@ def project_files(cwd: str, sources: list[str]) -> Iterator[str]:
     if "project" in sources:
         yield f"{cwd}/.claude/settings.json"
     if "local" in sources:
-        for folder in reversed(list(system.ancestors(cwd))):
-            path = f"{folder}/.claude/settings.local.json"
-            if _file(path) and folder in (cwd, repository_top(cwd)):
-                yield path
+        # From a linked worktree, Claude also reads those of the main checkout.
+        top = repository_top(cwd)
+        for folder in dict.fromkeys([top and worktrees.repository_of(top), top, cwd]):
+            if folder:
+                yield f"{folder}/.claude/settings.local.json"
 
 
 def layers(account: Account, args: Sequence[str], cwd: str) -> Iterator[tuple[str, Switches]]:
@@ -99,12 +110,17 @@ def in_settings(account: Account, args: Sequence[str], cwd: str) -> list[str]:
 
 
 def read_payer(line: bytes, progress: Progress) -> None:
-    """Claude records the route of its requests each time that it opens a session."""
-    if b"api-request-route" not in line[:64]:
+    """Each time that it opens or closes a session, Claude lists every route that it ever had.
+
+    So once the login is among them, the list cannot tell which of them pays now.
+    """
+    if b"api-request-route" not in line[:64] or progress.payer == LOGIN_WAS_USED:
         return
     record = decoding.parsed(line)
     service = decoding.text(record, "provider")
     if service and service != "anthropic":
         progress.payer = f"the service {service}"
+    elif record.get("credential") == "login":
+        progress.payer = LOGIN_WAS_USED
     else:
         progress.payer = CREDENTIAL_KINDS.get(decoding.text(record, "credential") or "")

@@ -19,7 +19,7 @@ function __turnout_describe
 end
 
 # Starts no process unless the directory, a variable or the config has changed.
-function __turnout_update
+function __turnout_update --on-event fish_prompt --on-event fish_preexec
     if not test -x @SCRIPT@
         __turnout_undo
         return 0
@@ -41,15 +41,11 @@ end
 
 # Handlers run in the order in which they were defined, and mise defines its own anew at each
 # prompt. So ours for a cd is defined anew before each command.
-function __turnout_watch_directory
+function __turnout_watch_directory --on-event fish_preexec
     function __turnout_after_cd --on-variable PWD
         __turnout_update
     end
 end
 
-function __turnout_hook --on-event fish_prompt --on-event fish_preexec
-    __turnout_watch_directory
-    __turnout_update
-end
-
-__turnout_hook
+__turnout_watch_directory
+__turnout_update

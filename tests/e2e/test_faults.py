@@ -307,6 +307,20 @@ def test_a_successor_that_does_not_start(world, provider, session):
     whole_and_running_on(world, session, provider, "main")
 
 
+def test_a_launch_that_is_suspended_between_its_two_clis_stays_listed(world):
+    pool(world, "manual")
+    terminal = world.open("claude")
+    talk(world, terminal, "claude", "first words")
+    idle_on(world, "main")
+    parent = psutil.Process(terminal.child.pid)
+    with held_while_copying(world, "claude", terminal):
+        suspend(parent)
+    eventually(lambda: [row["account"] for row in world.launches()] == ["work"])
+    assert (world.launch()["confirmed"], world.launch()["switching_to"]) == (False, "work")
+    parent.resume()
+    whole_and_running_on(world, terminal, "claude", "work")
+
+
 def test_a_first_turn_that_reaches_the_disk_only_as_the_cli_stops_comes_along(world):
     pool(world, "manual")
     terminal = world.open("claude")

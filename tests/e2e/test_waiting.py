@@ -2,10 +2,12 @@
 
 from datetime import datetime
 
+import psutil
 import pytest
 
 from tests.rig.openai import SPARK
 from tests.rig.plans import probe_afresh
+from tests.rig.signals import suspend
 from tests.rig.terminal import eventually
 from tests.rig.world import HEADLESS
 
@@ -61,6 +63,17 @@ def test_a_waiting_job_can_be_sent_on(pair, provider, begun):
     assert "Choices: work" in pair.ctl("switch")
     assert "now on work" in pair.ctl("switch", "work", "--launch", launch["id"])
     finishes_on(pair, job, "work")
+
+
+def test_a_suspended_job_is_not_sent_on_and_its_end_is_recorded(bare):
+    world = bare.enable("work", providers=["claude"])
+    job, _ = waiting_job(world, "claude", begun=False)
+    suspend(psutil.Process(job.pid))
+    assert "is suspended" in world.ctl("switch", "work", status=1)
+    job.kill()
+    job.wait()
+    (end,) = eventually(lambda: world.events("end"))
+    assert end["reason"] == "ended while it waited" and not world.mock["claude"].turns
 
 
 def test_a_waiting_job_is_not_sent_past_a_strict_binding_or_to_a_spent_account(world):

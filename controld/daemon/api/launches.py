@@ -32,7 +32,9 @@ class LaunchReports:
     async def answer(self, request: PsRequest) -> Reply:
         await self._launches.running(thorough=True)
         await self._launches.find_agents()
-        running = sorted((each for each in self._launches.all() if each.started), key=began)
+        # A launch in the middle of a switch stays listed, although its successor has not started.
+        running = [each for each in self._launches.all() if each.started or each.receipt.switch]
+        running.sort(key=began)
         return {"launches": [await self._row(each) async for each in self._runtime.paced(running)]}
 
     async def _row(self, launch: Launch) -> Reply:

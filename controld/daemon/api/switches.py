@@ -156,6 +156,8 @@ class SwitchRequests:
             return "unchanged", f"this job is waiting {self._choices(request, launch)}"
         target = self._registry.resolve_for(launch.receipt.provider, request.account)
         self._inspector.check_target(launch, target, request.force, background_work=False)
+        if processes.is_suspended(launch.receipt.pid):
+            raise Refusal("this job is suspended. Run fg in its terminal, and try again.")
         if await self._waker.send_on(launch, target):
             return "switched", f"now on {target.name}."
         return "waiting", f"the switch to {target.name} is still under way. See: ctl ps"

@@ -95,6 +95,8 @@ class TerminalDriver:
         switch = self._switcher.switch_of(launch)
         if not switch or switch.step in switching.FINAL | switching.NOT_STORED:
             return
+        if switch.step == "starting" and not launch.started:
+            return  # Its parent has not acted on the plan yet, as after Ctrl-Z.
         objection = None
         if switch.step == "checked" and self._inspector.is_at_rest(launch):
             objection = await self._last_objection(launch, switch)

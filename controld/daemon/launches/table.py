@@ -331,6 +331,8 @@ class LaunchTable:
             if orphan and processes.terminate(orphan):
                 reason = "ended, because its waiting parent was killed"
                 self._events.emit("end", receipt, reason, once=f"end:{receipt.id}")
+        if receipt.asleep and receipt.wake_at:
+            self._events.emit("end", receipt, "ended while it waited", once=f"end:{receipt.id}")
         await self.finish(launch)
 
     async def _read_unseen(self, launch: Launch, account: Account) -> None:

@@ -219,8 +219,8 @@ class Registry:
         return len(self.accounts[provider]) > 1
 
     def members(self, pool: Pool, provider: str) -> list[Account]:
-        known = self.accounts[provider]
-        return [known[fold(name)] for name in pool.members.get(provider, ()) if fold(name) in known]
+        found = map(self.accounts[provider].get, map(fold, pool.members.get(provider, ())))
+        return [account for account in found if account is not None]
 
     def behind(self, provider: str, name: str) -> list[Account]:
         """What a name in a binding or a default stands for: an account, or a pool's members."""

@@ -97,7 +97,9 @@ class Catalogue:
         """Sessions by path: those of this directory, and those whose directory is not yet known."""
         sql = """SELECT path, session FROM transcripts WHERE account = ?1 AND cwd = ?2
             UNION ALL SELECT path, session FROM transcripts WHERE account = ?1 AND cwd IS NULL"""
-        return {os.fsdecode(path): session for path, session in self._read(sql, account, cwd)}
+        rows = self._read(sql, account, cwd)
+        # Few paths are blobs, and a launch waits for this.
+        return {path if type(path) is str else os.fsdecode(path): session for path, session in rows}
 
     def versions(self, account: str) -> dict[str, tuple[float, int]]:
         """The time and the size at which each of an account's transcripts was read."""

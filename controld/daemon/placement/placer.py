@@ -196,30 +196,39 @@ class Placer:
         account = placement.selected.choice.account
         if not account:
             return await self._start(placement, receipt, [])
-        if self._replaced_logins(placement, account):
+        if await self._replaced_logins(placement, account):
             if not request.patient and not earlier:
                 return {"again": True}
             await self.check_logins(placement, account)
         self._note_use_of(provider, account, receipt)
         return await self._start_where_there_is_room(placement, receipt, account, sent_to)
 
-    def _replaced_logins(self, placement: Placement, account: Account) -> list[Account]:
-        """Of the accounts that the launch may get, those whose credential changed unprobed."""
-        registry = self._registry
-        if placement.call.kind == "command" or not registry.has_several(account.provider):
+    def _has_unchecked_login(self, account: Account) -> bool:
+        """Whether its credential file has changed since the last probe."""
+        if not self._registry.record_of(account).login:
+            return False
+        if not logins.needs_check(self._registry, account):
+            return False
+        # A probe that failed since then would only fail again.
+        written_at = system.modified(PROVIDERS[account.provider].profile.credential(account))
+        return (self._prober.state_of(account).last_at or 0) < written_at
+
+    async def _replaced_logins(self, placement: Placement, account: Account) -> list[Account]:
+        """Of the accounts that the launch may get, those with an unchecked login."""
+        call, pool = placement.call, placement.fallback_pool
+        if call.kind == "command" or not self._registry.has_several(account.provider):
             return []
-        changed = []
-        for member in self._fallbacks.reach(account, placement.fallback_pool):
-            if registry.record_of(member).login and logins.needs_check(registry, member):
-                # A probe that failed since then would only fail again.
-                written_at = system.modified(placement.provider.profile.credential(member))
-                if (self._prober.state_of(member).last_at or 0) < written_at:
-                    changed.append(member)
-        return changed
+        if pool and not self._has_unchecked_login(account):
+            await self._launches.catch_up([account])
+            if not self._fallbacks.decide(
+                account, pool, call.model, placement.selected.cwd
+            ).problem:
+                return []  # The launch stays on this account, so the other members do not matter.
+        return list(filter(self._has_unchecked_login, self._fallbacks.reach(account, pool)))
 
     async def check_logins(self, placement: Placement, account: Account) -> None:
         """Only the CLI can tell whether a new credential file holds the same login."""
-        await self._prober.refresh(self._replaced_logins(placement, account), FRESH_READING)
+        await self._prober.refresh(await self._replaced_logins(placement, account), FRESH_READING)
 
     def _launch_that_was_handed_back(self, request: LaunchRequest) -> Launch | None:
         """The launch that ran another tool's shim, if this request is that shim calling ours."""

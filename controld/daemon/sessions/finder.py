@@ -65,12 +65,13 @@ class Finder:
         for key, path in paths:
             if holder := self._registry.by_key.get(key):
                 places.add(path[len(holder.dir) + 1 :])
-        found = []
-        for account in accounts:
-            possible = (f"{account.dir}/{place}" for place in places if place)
-            there = [path for path in possible if os.access(path, os.F_OK)]
-            if there:
-                found.append(self._newest_transcript(account, session, there))
+        there: dict[Account, list[str]] = {}
+        for place in sorted(filter(None, places)):
+            for account in accounts:
+                path = f"{account.dir}/{place}"
+                if os.access(path, os.F_OK):
+                    there.setdefault(account, []).append(path)
+        found = [self._newest_transcript(each, session, held) for each, held in there.items()]
         return list(filter(None, found)) or self._search(accounts, session)
 
     def _newest_transcript(self, account: Account, session: str, paths: list[str]) -> Copy | None:

@@ -316,7 +316,8 @@ def test_a_launch_that_is_suspended_between_its_two_clis_stays_listed(world):
     with held_while_copying(world, "claude", terminal):
         suspend(parent)
     eventually(lambda: [row["account"] for row in world.launches()] == ["work"])
-    assert (world.launch()["confirmed"], world.launch()["switching_to"]) == (False, "work")
+    (row,) = world.launches()
+    assert (row["confirmed"], row["switching_to"]) == (False, "work")
     parent.resume()
     whole_and_running_on(world, terminal, "claude", "work")
 

@@ -12,7 +12,7 @@ from controld.rules.selection import Rule
 from controld.spelling import fold, quote
 from controld.store.places import Places
 from controld.text import tilde
-from controld.worktrees import repository_of as repository_of
+from controld.worktrees import repository_of
 from shim import Refusal
 
 # Up to this many bindings through links are resolved at every launch. More are, once a second.

@@ -4,7 +4,7 @@ import os
 import sqlite3
 
 from controld import system
-from controld.accounts.bindings import repository_of
+from controld.worktrees import repository_of
 
 NO_PROJECT = 0
 

@@ -11,7 +11,7 @@ from controld import protocol
 from controld.accounts import logins
 from controld.accounts.registry import Registry
 from controld.ledger import database
-from controld.ledger.payers import Logins, Passage
+from controld.ledger.payers import NO_SUBSCRIPTION, Logins, Passage
 from controld.model import Account
 
 SAME_MOVE = 5  # Seconds within which two rows of the history describe one move.
@@ -124,7 +124,8 @@ class HistoryImport:
                 self.add(session, earlier[-1][0], True, source)
 
     def events(self) -> None:
-        wanted = """instr(event, '"kind":"limit"') OR instr(event, '"kind":"move"')"""
+        wanted = """instr(event, '"kind":"limit"') OR instr(event, '"kind":"move"')
+            OR instr(event, '"kind":"launch"') AND instr(event, '"session":"')"""
         for (text,) in self.new_rows("events", "event", wanted):
             event = protocol.loads(text, dict[str, Any])
             provider, reason = event.get("provider", ""), event.get("reason") or ""
@@ -133,8 +134,19 @@ class HistoryImport:
             if account and event["kind"] == "limit" and not event.get("repeat"):
                 row = event["at"], account, reason
                 self.db.execute("INSERT OR IGNORE INTO limits VALUES (?, ?, ?)", row)
+            elif event["kind"] == "launch":
+                payer = account if event.get("account") else NO_SUBSCRIPTION
+                self.launch_event(f"{provider}:{event['session']}", event["at"], payer)
             elif account and target and reason.startswith("session "):
                 self.move_event(f"{provider}:{reason.split()[1]}", event["at"], account, target)
+
+    def launch_event(self, session: str, at: float, payer: int | None) -> None:
+        """A key that pays for a session does not change its owner, so no tenure shows that, nor
+        the return to the login."""
+        provider, _, name = session.partition(":")
+        known = load_passages(self.db, provider, name)
+        if payer and NO_SUBSCRIPTION in (payer, *(passage.account for passage in known)):
+            self.add(session, at, True, payer)
 
     def move_event(self, session: str, at: float, source: int, target: int) -> None:
         """Fills in a move that a later one has replaced in `moves`."""

@@ -33,13 +33,20 @@ class Logins(Struct, frozen=True):
         return min(accounts, key=lambda account: (account not in self.adopted, account))
 
 
-def tenant(passages: list[Passage], at: float) -> int | None:
+def tenant(passages: list[Passage], at: float, context: Context) -> int | None:
     """The account that had the session at that time, if turnout knows. `passages` are in order."""
+    saw_a_key = any(passage.account == NO_SUBSCRIPTION for passage in passages)
+    if context.credential == "either" and not saw_a_key:  # So turnout missed some of its runs.
+        return None
+    if context.credential == "login":
+        passages = [passage for passage in passages if passage.account != NO_SUBSCRIPTION]
     before = [passage for passage in passages if passage.at <= at]
     after = passages[len(before) :]
     arrived = before[-1].account if before and before[-1].arrives else None
     left = after[0].account if after and not after[0].arrives else None
-    if arrived and left and arrived != left:  # It changed accounts behind turnout's back.
+    if (
+        arrived not in (None, NO_SUBSCRIPTION) and left and arrived != left
+    ):  # It changed accounts behind turnout's back.
         return None
     return arrived or left
 
@@ -55,8 +62,10 @@ def payer(
 
     `recorded` is the session's tenant at the time.
     """
-    if context.credential == "other":
+    if context.credential == "other" or recorded == NO_SUBSCRIPTION:
         return NO_SUBSCRIPTION
+    if context.credential == "either" and not recorded:
+        return UNKNOWN
     # A tenant whose copy of the session lacks the request did not make it.
     if recorded and (recorded in holders or recorded not in held_by):
         return recorded

@@ -18,7 +18,7 @@ from controld.ledger.totals import QUARTER, Adder, Row
 from controld.protocol import Reply
 from controld.spelling import fold
 from controld.text import rfc3339
-from shim import Refusal
+from shim import FAILED, Refusal
 
 PAYERS = {payers.UNKNOWN: "unknown", payers.NO_SUBSCRIPTION: "no_subscription"}
 # Where each field is in a row of the table `totals`.
@@ -85,29 +85,36 @@ class Names:
         self.db, self.registry = db, registry
         self.accounts: dict[int, Reply] = {}
         self.numbers: dict[str, int] = {}  # By account key.
-        self.removed: list[tuple[int, str, str]] = []
+        self.removed: list[tuple[int, str]] = []
         sql = "SELECT id, key, provider, name, colour FROM accounts"
         for number, stored_key, provider, name, colour in db.execute(sql):
             key = os.fsdecode(stored_key)
             self.numbers[key] = number
             if key not in registry.by_key:
-                self.removed.append((number, provider, name))
+                self.removed.append((number, provider))
                 if registry.named(provider, name):  # Another account has its name now.
                     name = f"{name} (removed)"
             self.accounts[number] = {"account": name, "payer": "account", "colour": colour}
 
     def resolve(self, text: str) -> set[int]:
+        """A removed account counts too, unless another of its provider has taken its name."""
+        if not text.strip():
+            raise Refusal("--account is empty. Name an account, or leave it out.", FAILED)
+        wanted = fold(text)
+        removed = set()
+        for number, provider in self.removed:
+            shown = self.accounts[number]["account"]
+            if wanted in (fold(shown), fold(f"{provider}:{shown}")):
+                removed.add(number)
         try:
-            return {self.numbers[account.key] for account in self.registry.resolve(text)}
+            present = self.registry.resolve(text)
         except Refusal:
-            removed = {
-                number
-                for number, provider, name in self.removed
-                if fold(text) in (fold(name), fold(f"{provider}:{name}"))
-            }
             if not removed:
                 raise
             return removed
+        if removed:  # A whole name outranks the beginning of another.
+            present = [a for a in present if wanted in (fold(a.name), fold(a.full_name))]
+        return removed | {self.numbers[account.key] for account in present}
 
     def fields(self, field: str, value: Any) -> Reply:
         if field == "account":
@@ -209,7 +216,7 @@ def answer(db: sqlite3.Connection, registry: Registry, query: Query) -> Reply:
     since = min(max(0, query.since or 0), LAST_MOMENT)
     until = LAST_MOMENT if query.until is None else min(max(0, query.until), LAST_MOMENT)
     names = Names(db, registry)
-    wanted = names.resolve(query.account) if query.account else None
+    wanted = names.resolve(query.account) if query.account is not None else None
     rows = select(db, registry.home, since, until)
     if wanted is not None:
         rows = [row for row in rows if row[COLUMNS["account"]] in wanted]

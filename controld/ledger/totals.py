@@ -107,7 +107,7 @@ class Adder:
                     part = int(request.at // QUARTER), bisect.bisect(changes, request.at)
                     parts.setdefault(part, []).append(request)
             for (quarter, _), requests in parts.items():
-                tenant = payers.tenant(passages, requests[0].at) if passages else None
+                tenant = payers.tenant(passages, requests[0].at, context) if passages else None
                 holders = series.sighting.holders
                 payer = payers.payer(context, holders, record.held_by, tenant, self.logins)
                 key = quarter, payer, project, context.model or ""

@@ -10,7 +10,8 @@ from msgspec import Struct
 
 T = TypeVar("T")
 Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 40)]
-Credential = Literal["login", "other"]  # A subscription's login, or a key, a token or a cloud.
+# A subscription's login; a key, a token or a cloud; or either, in a session that has used both.
+Credential = Literal["login", "other", "either"]
 NO_LOGIN = "none"  # The creator of a session that was started without a subscription.
 
 

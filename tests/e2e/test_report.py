@@ -80,6 +80,15 @@ def test_moves_forks_fallbacks_and_keys_are_billed_to_whoever_paid(world, provid
     assert reported(world, provider)["extra"] == billed(world, provider)["spare"]
 
 
+def test_a_session_that_a_login_and_a_key_pay_for_in_turn(world, provider):
+    key = {"ANTHROPIC_API_KEY" if provider == "claude" else "CODEX_API_KEY": "made-up"}
+    world.answered_by(provider)
+    session = newest(world)
+    payers = [go_on(world, provider, session, env=env) for env in (key, {}, key, {})]
+    assert payers == ["key:made-up", "main", "key:made-up", "main"]
+    assert reported(world, provider) == billed(world, provider)
+
+
 def test_a_terminal_session_that_is_switched_under_shared_history(world, provider):
     world.ctl("sync", f"{provider}:work", "--share", "history")
     folder = "projects" if provider == "claude" else "sessions"
@@ -119,6 +128,7 @@ def test_periods_zones_and_bad_input(fake):
     assert "neither an age" in fake.ctl("report", "--since", "2026-02-30", status=2)
     assert "before" in fake.ctl("report", "--since", "1d", "--until", "2020-01-01", status=2)
     assert "nobody" in fake.ctl("report", "--account", "nobody", status=1)
+    assert "is empty" in fake.ctl("report", "--account", "", status=1)
     fake.ctl("daemon", "stop")
     assert output() == 6
 

@@ -267,6 +267,30 @@ def test_a_fork_and_a_sub_agent_count_for_whoever_ran_them(home):
     }
 
 
+def test_a_route_that_is_only_repeated_says_nothing_of_who_pays(home):
+    login, key = (line({"type": "api-request-route", "credential": c}) for c in ("login", "key"))
+    home.write("main", key, answer(1), key, RUN_ENDS, key, login, key, login, answer(2))
+    home.write("main", key, login, RUN_ENDS, key, login, answer(4))
+    home.record("tenures", "main", 0)
+    assert home.outputs("account", account="main") == {"main": 2}
+    rows = home.report("account")["rows"]
+    expected = {"no_subscription": 1, "account": 2, "unknown": 4}
+    assert {row["payer"]: row["output_tokens"] for row in rows} == expected
+
+
+def test_a_removed_account_is_found_beside_its_namesakes(home):
+    home.write("work", answer(1))
+    home.write("spare", answer(2, "t"), session="t")
+    home.outputs()
+    shutil.rmtree(home.dir("work"))
+    config = home.root / "config.toml"
+    config.write_text(f'[accounts.codex.work]\ndir = "{home.root}/elsewhere"\n')
+    assert home.outputs(account="work") == {"work": 1}
+    config.write_text(f'[accounts.claude.work]\ndir = "{home.dir("spare")}"\n')
+    assert home.outputs(account="work") == {"work": 2}
+    assert home.outputs(account="work (removed)") == {"work (removed)": 1}
+
+
 def test_a_fork_that_names_no_parent_still_counts_once(home):
     home.write("main", answer(1))
     home.write("main", answer(1, "fork"), answer(2, "fork"), session="fork")

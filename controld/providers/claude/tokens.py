@@ -85,6 +85,8 @@ class Reader(Struct, array_like=True):
     creator: str | None = None
     resumed: bool = False  # The run that started the session has ended.
     forked: bool = False
+    routes: set[Credential] = set()
+    route_is_new: bool = False  # No answer has followed the last new route yet.
 
     def read(self, lines: Iterable[bytes]) -> Iterator[tuple[Context, Request]]:
         """An answer has a line for each of its blocks, and is given again if its counts change."""
@@ -96,7 +98,7 @@ class Reader(Struct, array_like=True):
                 answer = decode(ANSWERS, line)
                 # Claude also writes answers of its own, such as errors.
                 if answer and answer.message != previous and answer.message.model != "<synthetic>":
-                    previous = answer.message
+                    previous, self.route_is_new = answer.message, False
                     yield from self.requests(answer)
             elif line.startswith(b'{"type"'):
                 self.take_note(line)
@@ -105,15 +107,24 @@ class Reader(Struct, array_like=True):
         kind = line[:40]
         if b'"cost-state"' in kind:
             self.resumed = True
+            if len(self.routes) > 1:
+                self.credential = "either"
         elif b'"session-owner"' in kind:
             owner = decoding.parsed(line)
             self.creator = login_of(owner.get("accountUuid"), owner.get("organizationUuid"))
         elif b'"api-request-route"' in kind:
             route = decoding.parsed(line)
             own_service = route.get("provider", "anthropic") == "anthropic"
-            self.credential = (
-                "login" if own_service and route.get("credential") == "login" else "other"
-            )
+            is_login = own_service and route.get("credential") == "login"
+            self.take_route("login" if is_login else "other")
+
+    def take_route(self, route: Credential) -> None:
+        """Each run repeats every route that the session has used. Only a new one says who pays."""
+        if route not in self.routes:
+            self.routes.add(route)
+            self.credential, self.route_is_new = route, True
+        elif len(self.routes) > 1 and not self.route_is_new:
+            self.credential = "either"
 
     def context(self, answer: Answer, model: str | None) -> Context:
         speed = answer.message.usage.speed
@@ -122,6 +133,8 @@ class Reader(Struct, array_like=True):
         if session != answer.session_id:
             # A fork's notes are about the fork's own run, but its owner is copied from the parent.
             self.forked = True
+            if len(self.routes) > 1:  # They were copied too, so none of them was new.
+                self.credential = "either"
             return Context(session, model, answer.cwd, speed)
         if self.forked or answer.is_sidechain or not self.creator:
             return Context(session, model, answer.cwd, speed, self.credential)

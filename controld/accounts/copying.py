@@ -15,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from controld import system
-from controld.accounts import commands, links, merging
+from controld.accounts import links, merging
 from controld.accounts.merging import Change, Ledger, Merge, Settings
 from controld.accounts.registry import Registry
 from controld.accounts.steps import Step
@@ -24,7 +24,7 @@ from controld.providers import PROVIDERS, disk
 from controld.providers.sharing import PLUGINS, Edit, Setting, SettingsFile
 from controld.spelling import quote
 from controld.store import files
-from controld.text import tilde
+from controld.text import obstacle, tilde
 from shim import Refusal
 
 ITEMS: tuple[ShareItem, ...] = ("preferences", "plugins", "mcp")
@@ -42,7 +42,12 @@ class Reader:
         stamp = system.settled(system.stamp(file.path))
         known_stamp, found = self.known.get(file.path, (None, []))
         if stamp is None or stamp != known_stamp:
-            found = disk.parse_strictly(file.path, file.parse) or []
+            if os.path.islink(file.path) and not os.path.exists(file.path):
+                raise Refusal(f"the link {tilde(file.path)} is broken. Restore what it led to")
+            try:
+                found = disk.parse_strictly(file.path, file.parse) or []
+            except OSError as error:
+                raise Refusal(obstacle(error)) from None
             if stamp:
                 self.known[file.path] = stamp, found
         return found
@@ -138,11 +143,15 @@ class Copier:
         self.items = [item for item in target.share if item in ITEMS]
         self.path = f"{registry.places['state']}/copied/{merging.digest(target.key)}.json"
         self.unsaved = Ledger(merging.VERSION)  # The ledger of a copy that is made once.
-        self.answers: dict[str, bool] = {}  # What the user has just said about servers.
+        self.answers: dict[str, bool] = {}  # What the user has just said, as in the ledger.
         self.restored: Collection[ShareItem] = ()  # Items whose removed copies are to come back.
 
     def objection(self) -> str | None:
         """Why nothing may be copied between the two."""
+        return links.absence(self.source, self.target) or self.circle() or self.foreign_link()
+
+    def circle(self) -> str | None:
+        """Two accounts that copied from each other would bring back what either removes."""
         upstream: Account | None = self.source
         for _ in range(len(self.registry.by_key)):
             if self.once or not upstream or not set(upstream.share) & set(self.items):
@@ -153,7 +162,7 @@ class Copier:
                     f"{self.source.name} copies from {self.target.name} in turn. Stop one of "
                     f"them, as with: ctl sync {quote(self.source.full_name)} --share none"
                 )
-        return self.foreign_link()
+        return None
 
     def foreign_link(self) -> str | None:
         """A write through a link must not reach a third account."""
@@ -232,7 +241,9 @@ class Copier:
             return plan, Outcome()
         with files.locked(f"{self.path}.lock", PLUGIN_TIMEOUT):
             if self.sharing.unlocked_writers(self.target):
-                self.save(self.with_answers(self.load()))
+                # What the user has just asked for is kept for the update that follows.
+                ledger = self.with_answers(self.load())
+                self.save(merging.without_removals(ledger, plan.source, plan.target, self.restored))
                 return plan, Outcome(pending=plan.due(guarded_too))
             # The files are read again, now that no CLI is about to replace them.
             plan, outcome = self.plan(), Outcome()
@@ -318,6 +329,8 @@ class Copier:
     def run_cli(self, args: list[str] | None) -> None:
         if args is None:
             return
+        from controld.accounts import commands  # It would slow a sync that has nothing to do.
+
         cli = commands.official_cli(self.registry, self.target, os.environ)
         try:
             commands.output(cli, args, PLUGIN_TIMEOUT)

@@ -9,7 +9,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from controld.accounts.steps import Action, Step
-from controld.model import Account, ShareItem
+from controld.model import STANDARD, Account, ShareItem
 from controld.providers import PROVIDERS, disk
 from controld.spelling import fold
 from controld.store import files
@@ -27,6 +27,16 @@ def is_empty_folder(path: str) -> bool:
 
 def are_equal_files(one: str, other: str) -> bool:
     return os.path.isfile(one) and os.path.isfile(other) and filecmp.cmp(one, other, shallow=False)
+
+
+def absence(source: Account, target: Account) -> str | None:
+    """A dir that is gone, as on a disk that is not mounted, must not pass for an empty one."""
+    # The standard dir does not exist until its CLI has first run.
+    is_unused = source.name == STANDARD and not os.path.islink(source.dir)
+    for account in [target] if is_unused else [source, target]:
+        if not os.path.isdir(account.dir):
+            return f"{account.name}'s dir {tilde(account.dir)} is missing. Restore it first"
+    return None
 
 
 def for_entry(item: ShareItem, entry: str, source: Account, target: Account) -> Iterator[Step]:
@@ -80,6 +90,9 @@ def objection_to(
 
 def plan(source: Account, target: Account, items: tuple[ShareItem, ...]) -> list[Step]:
     sharing = PROVIDERS[target.provider].sharing
+    absent = absence(source, target)
+    if absent:
+        return [Step("withheld", item, absent) for item in items if sharing.entries(item)]
     steps: list[Step] = []
     for item in sorted(items, key=get_args(ShareItem).index):
         planned = {step.what for step in steps}  # Two items can name the same file.

@@ -30,7 +30,7 @@ class Ledger(Struct, frozen=True, omit_defaults=True):
     # This is saved before each write, so that a copy is recognised even after a crash.
     copying: dict[str, str] = {}
     revisions: dict[str, str] = {}  # The source's version of each plugin when it was copied.
-    answers: dict[str, bool] = {}  # Whether a server that may hold a secret may travel, by name.
+    answers: dict[str, bool] = {}  # Whether a server that may hold a secret may travel.
 
 
 class Change(Struct, frozen=True):
@@ -109,10 +109,12 @@ class Merge:
     def __init__(self, ledger: Ledger, source: Settings, target: Settings) -> None:
         self.ledger, self.source, self.target = ledger, source, target
         self.own_groups = {
-            setting.group
-            for key, setting in target.items()
-            if setting.group and not is_copy(ledger, setting) and not same(source.get(key), setting)
+            setting.group for setting in target.values() if setting.group and self.is_own(setting)
         }
+
+    def is_own(self, present: Setting) -> bool:
+        """Whether the account itself has chosen otherwise than the source."""
+        return not is_copy(self.ledger, present) and not same(self.source.get(present.key), present)
 
     def is_outdated(self, wanted: Setting, present: Setting) -> bool:
         """Whether the source has updated a plugin since it was copied."""
@@ -121,7 +123,14 @@ class Merge:
         seen = self.ledger.revisions.get(entry(wanted.key))
         return is_copy(self.ledger, present) and wanted.revision != seen
 
+    def overrides_own(self, setting: Setting) -> bool:
+        """Whether it would hide or switch off a server that is the account's own."""
+        found = (self.target[key] for key in setting.overrides if key in self.target)
+        return any(self.is_own(each) for each in found)
+
     def obstacle(self, wanted: Setting, present: Setting | None) -> Obstacle | None:
+        if self.overrides_own(wanted):
+            return "own"
         if present and not present.replaceable and not is_copy(self.ledger, present):
             return "own"
         if not present and entry(wanted.key) in self.ledger.copied:
@@ -130,7 +139,7 @@ class Merge:
             return "own"
         if wanted.objection:
             return "objection"
-        if wanted.secret and not self.ledger.answers.get(wanted.name):
+        if wanted.secret and not self.ledger.answers.get(entry(wanted.key)):
             return "unconfirmed"
         market = self.source.get(wanted.needs) if wanted.needs else None
         # Under the same name, another marketplace would supply another plugin.
@@ -155,7 +164,8 @@ class Merge:
         return Change(verb, wanted, present, self.obstacle(wanted, present), guarded)
 
     def removal(self, present: Setting) -> Change | None:
-        if present.key in self.source or not is_copy(self.ledger, present):
+        is_wanted = present.key in self.source and not self.overrides_own(present)
+        if is_wanted or not is_copy(self.ledger, present):
             return None
         if present.follows and present.follows not in self.source:
             return None  # It goes with its plugin, which must not be switched on meanwhile.

@@ -3,7 +3,7 @@
 import collections
 from collections.abc import Iterable, Iterator
 
-from controld.accounts import links
+from controld.accounts import links, merging
 from controld.accounts.copying import Copier, Outcome, Plan, Reader
 from controld.accounts.merging import Change
 from controld.accounts.steps import Step
@@ -39,7 +39,7 @@ def obstructed(copier: Copier, plan: Plan, change: Change) -> Step:
             once = ["--from", copier.source.name, "--share", "mcp", "--once"] if copier.once else []
             remedy = sync_command(target, *once, "--confirm", setting.name)
             detail = f"its settings may hold a secret. To copy it all the same: {remedy}"
-            was_asked = setting.name in plan.ledger.answers
+            was_asked = merging.entry(setting.key) in plan.ledger.answers
             return Step("own" if was_asked else "unconfirmed", what, detail)
         case "marketplace":
             return Step("withheld", what, "its marketplace is not shared")
@@ -103,6 +103,19 @@ def update(copier: Copier, dry_run: bool) -> list[Step]:
     if not dry_run:
         links.make(steps)
     return steps + update_copies(copier, dry_run)
+
+
+def upstream_first(copiers: list[Copier]) -> list[Copier]:
+    """In this order, one pass takes a change to the end of a chain of accounts."""
+    sources = {copier.target.key: copier.source.key for copier in copiers}
+
+    def depth(copier: Copier) -> int:
+        chain = [copier.target.key]
+        while chain[-1] in sources and sources[chain[-1]] not in chain:
+            chain.append(sources[chain[-1]])
+        return len(chain)
+
+    return sorted(copiers, key=depth)
 
 
 def lacking(reader: Reader, source: Account, target: Account) -> list[Setting]:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import get_args
 
-from controld.accounts import sharing
+from controld.accounts import merging, sharing
 from controld.accounts.copying import Copier
 from controld.accounts.steps import Action, Step
 from controld.ctl import options, output
@@ -124,9 +124,10 @@ def check_confirmed(names: list[str], copiers: list[Copier]) -> None:
     for copier in copiers if names else ():
         if "mcp" in copier.items:
             settings = copier.reader.settings(copier.source).values()
-            servers = {setting.name: None for setting in settings if setting.kind == mcp.KIND}
-            copier.answers = {name: True for name in names if name in servers}
-            known |= servers
+            servers = [setting for setting in settings if setting.kind == mcp.KIND]
+            named = [server for server in servers if server.name in names]
+            copier.answers = {merging.entry(server.key): True for server in named}
+            known |= {server.name: None for server in servers}
     for name in names:
         if name not in known:
             remedy = f"Servers: {', '.join(known)}." if known else "Add --share mcp."
@@ -140,14 +141,14 @@ def ask_about_servers(copier: Copier, again: bool) -> None:
     with contextlib.suppress(Refusal):  # The update itself reports a file that cannot be read.
         plan = copier.plan()
         for change in plan.changes:
-            name = change.setting.name
-            was_asked = name in copier.answers or (name in plan.ledger.answers and not again)
+            entry, server = merging.entry(change.setting.key), sharing.label(change.setting)
+            was_asked = entry in copier.answers or (entry in plan.ledger.answers and not again)
             if change.obstacle == "unconfirmed" and not was_asked:
                 question = (
-                    f"{copier.source.name}'s MCP server {name} has values that may be an API key. "
+                    f"{copier.source.name}'s {server} has values that may be an API key. "
                     f"Copy it, and later changes to it, to {copier.target.full_name}?"
                 )
-                copier.answers[name] = output.confirm(question, False)
+                copier.answers[entry] = output.confirm(question, False)
 
 
 def tell(account: Account, steps: list[Step], dry_run: bool = False) -> None:

@@ -17,9 +17,17 @@ PLAIN_URL = re.compile(
     r"(/(mcp|sse|api|http|stream|v\d{1,2})){0,4}/?",
     re.IGNORECASE,
 )
-SECRET_WORD = re.compile(r"key|token|secret|passw|auth|bearer|credential|header", re.IGNORECASE)
+SECRET_WORD = re.compile(
+    r"key|token|secret|passw|passphrase|auth|bearer|credential|header|cookie"
+    r"|(?<![a-z])(pass|pwd?|pat|dsn)(?![a-z])",
+    re.IGNORECASE,
+)
+# The short options that usually take a password, a key, a token or a header.
+SECRET_OPTION = re.compile(r"(?<!\S)-(p|[ktH](?![a-zA-Z]))")
+USER_AND_PASSWORD = re.compile(r"(?<!npm)(?<!jsr):[^\s:@]+@")
 ASSIGNMENT = re.compile(r"(?<!\w)[A-Z][A-Z0-9_]*=\S")
 LONG_RUN = re.compile(r"[A-Za-z0-9_-]{20,}")
+BASE64 = re.compile(r"[A-Za-z0-9+][A-Za-z0-9+/]{29,}=*")
 VALUE_TABLES = ("env", "headers", "http_headers")
 HARMLESS_KEYS = ("type", "cwd", "env_vars", "env_http_headers", "bearer_token_env_var", "tools")
 TOOL_LISTS = ("enabled_tools", "disabled_tools", "scopes")
@@ -42,9 +50,12 @@ def looks_secret(word: str) -> bool:
     word = REFERENCE.sub("", word)
     if "://" in word:
         return not PLAIN_URL.fullmatch(word)
-    if SECRET_WORD.search(word) or ASSIGNMENT.search(word):
+    signs = SECRET_WORD, SECRET_OPTION, USER_AND_PASSWORD, ASSIGNMENT
+    if any(sign.search(word) for sign in signs):
         return True
-    return any(re.search(r"\d", run) for run in LONG_RUN.findall(word))
+    runs = [word] if BASE64.fullmatch(word) else LONG_RUN.findall(word)
+    # Unlike a package's name, a random key has digits or letters of both cases.
+    return any(re.search(r"\d|[a-z][A-Z]", run) for run in runs)
 
 
 def may_hold_secret(server: dict[str, Any]) -> bool:
@@ -59,7 +70,7 @@ def may_hold_secret(server: dict[str, Any]) -> bool:
             found = any("secret" in name.lower() for name in decoding.mapping(value))
         elif key == "command" and isinstance(value, str):
             # A program's own path is no secret, however odd its folders' names are.
-            found = any(map(looks_secret, value.split()[1:]))
+            found = any(map(looks_secret, value.split()[1:])) or bool(ASSIGNMENT.match(value))
         elif SECRET_WORD.search(key):
             found = any(map(is_literal, texts_in(value)))
         else:

@@ -43,6 +43,7 @@ class Setting(Struct, frozen=True, kw_only=True, dict=True):
     sign_in: tuple[str, ...] = ()  # The CLI's arguments for a sign-in that it may need.
 
     group: str | None = None  # Settings that override each other, and so make one choice.
+    overrides: tuple[Key, ...] = ()  # Servers of its name that it would hide or switch off.
     needs: Key | None = None  # A plugin's marketplace.
     follows: Key | None = None  # The plugin that this setting switches off.
 

@@ -56,8 +56,13 @@ def copiers(registry: Registry, args: argparse.Namespace) -> list[Copier]:
         copier = Copier(registry, source, target, reader, args.once)
         copier.restored = args.share or ()
         found.append(copier)
+    if args.name and (args.share or args.source) and not found:
+        raise Refusal(
+            f"{args.name} can share only with another account of the same provider. "
+            "Name one with --from."
+        )
     shares.check_confirmed(args.confirm, found)
-    return found
+    return sharing.upstream_first(found)
 
 
 def recorded_copiers(args: argparse.Namespace) -> list[Copier]:
@@ -67,6 +72,8 @@ def recorded_copiers(args: argparse.Namespace) -> list[Copier]:
     with config_edits.editing_config() as (registry, editor):
         found = copiers(registry, args)
         for copier in found:
+            if copier.circle():
+                continue  # On record, it would also stop the sharing that works now.
             if args.share is not None or copier.target.share:
                 editor.account(copier.source)
                 editor.account(copier.target)
@@ -95,6 +102,9 @@ def run(args: argparse.Namespace) -> int:
             shares.tell(target, steps, args.dry_run)
     if rows:
         summary = ""
+    elif args.share == ():
+        verb = "would stop" if args.dry_run else "has stopped"
+        summary = f"Sharing {verb}. Links and copies stay."
     elif any(copier.target.share for copier in chosen):
         summary = "Everything is up to date."
     else:

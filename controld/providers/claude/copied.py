@@ -4,6 +4,7 @@ The official commands cannot do this: `mcp remove` also erases the server's stor
 `/config` cannot set permissions or the status line.
 """
 
+import codecs
 import contextlib
 import json
 import os
@@ -78,26 +79,30 @@ def preference(file: str, path: Key, value: object, guarded: object = None) -> S
     )
 
 
+def server_path(name: str, folder: str | None) -> Key:
+    return ("projects", folder, "mcpServers", name) if folder else ("mcpServers", name)
+
+
 def servers(table: dict[str, Any] | None, folder: str | None) -> Iterator[Setting]:
-    scope = ("projects", folder) if folder else ()
     for name, server in (table or {}).items():
         if isinstance(server, dict):
             yield Setting(
                 item="mcp",
                 file=STATE,
-                path=(*scope, "mcpServers", name),
+                path=server_path(name, folder),
                 value=server,
                 compared=mcp.normalised(server),
                 kind=mcp.KIND,
                 name=name,
                 folder=folder,
+                overrides=((STATE, *server_path(name, None)),) if folder else (),
                 secret=mcp.may_hold_secret(server),
                 sign_in=("mcp", "login", name) if mcp.may_need_sign_in(server) else (),
             )
 
 
 def parse_state(data: bytes) -> list[Setting]:
-    state = profile.decode_as(data, CopiedState)
+    state = profile.decode_as(data.removeprefix(codecs.BOM_UTF8), CopiedState)
     found = list(servers(state.mcp_servers, None))
     for folder, project in (state.projects or {}).items():
         found += servers(project.mcp_servers, folder)
@@ -111,6 +116,7 @@ def parse_state(data: bytes) -> list[Setting]:
                 kind="off switch of MCP server",
                 name=name,
                 folder=folder,
+                overrides=((STATE, *server_path(name, None)), (STATE, *server_path(name, folder))),
             )
             for name in project.disabled_mcp_servers or ()
             if isinstance(name, str)
@@ -162,7 +168,8 @@ def status_line(line: dict[str, Any]) -> Setting:
 
 
 def parse_object(data: bytes) -> dict[str, Any]:
-    document = json.loads(data)
+    """Claude takes a blank settings file for one with no settings."""
+    document = json.loads(data.decode("utf-8-sig").strip() or "{}")
     if not isinstance(document, dict):
         raise ValueError("it holds no object")
     return document

@@ -57,6 +57,14 @@ def test_trust_is_read_as_the_cli_reads_it(bare, provider, trusted, cwd):
     assert (not re.search(DIALOG, terminal.text)) == expected, terminal.text
 
 
+def test_codex_does_not_take_its_own_config_for_the_home_folders(world):
+    terminal = world.open("codex", "--no-daemon", cwd=world.home)
+    assert not re.search(DIALOG, terminal.text)
+    assert "No account has a dialog" in world.ctl("trust", "~")
+    world.ctl("default", "work")
+    assert "not trusted by codex:work" in world.ctl("trust", "~", status=1)
+
+
 @pytest.mark.needs("tmux")
 def test_ctl_trust_opens_the_dialog_of_each_member_that_would_stall(world, provider):
     repo = repository(world, world.home / "new repo")

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import subprocess
 import sys
 from typing import Any, TypeVar
 
@@ -262,4 +261,6 @@ def onboarded(account: Account) -> bool:
 
 def sign_in(command: list[str], env: Env, device: bool) -> int:
     """Claude's one route shows a link and takes a pasted code, which works over ssh too."""
+    import subprocess  # Only a sign-in needs it, and it would slow every `ctl sync`.
+
     return subprocess.call([*command, "auth", "login"], env=env)

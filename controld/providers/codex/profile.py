@@ -7,7 +7,6 @@ from typing import Any
 
 from controld.model import Account, Identity
 from controld.providers import decoding, disk, repositories
-from controld.providers.codex import signin
 from controld.providers.interface import Env
 from controld.text import tilde
 
@@ -95,9 +94,11 @@ def trusts(account: Account, cwd: str) -> bool:
         level = decoding.text(projects, folder, "trust_level")
         if level:
             return level == "trusted"
-    # Outside Git, Codex asks only where the folder has a config of its own.
-    own_config = f"{directory}/.codex/config.toml"
-    return not checkout and not os.path.exists(own_config)
+    # Outside Git, Codex asks only where the folder has a config of its own. In the home folder,
+    # the standard account's config counts as that for every other account.
+    config_dir = os.path.realpath(f"{directory}/.codex")
+    has_config = config_dir != account.real and os.path.exists(f"{config_dir}/config.toml")
+    return not checkout and not has_config
 
 
 def onboarded(account: Account) -> bool:
@@ -105,4 +106,6 @@ def onboarded(account: Account) -> bool:
 
 
 def sign_in(command: list[str], env: Env, device: bool) -> int:
+    from controld.providers.codex import signin  # Its imports would slow every `ctl sync`.
+
     return signin.run(command, env, device)

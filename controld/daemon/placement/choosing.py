@@ -227,5 +227,8 @@ class Chooser:
             and cwd
             and (settings := provider.keys.in_settings(choice.account, args, cwd))
         ):
+            # A key in settings that are shared is another account's, and so never pays here.
+            if hazard := provider.profile.hazard(choice.account):
+                raise Refusal(hazard)
             choice = selection.outranked(choice, choice.account.name, settings)
         return choice

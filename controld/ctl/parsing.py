@@ -1,7 +1,6 @@
 """`ctl`'s command line, and its help."""
 
 import argparse
-import difflib
 import importlib
 import os
 import re
@@ -108,6 +107,8 @@ def configure_command(parser: argparse.ArgumentParser, name: str) -> None:
 
 def reject_unknown(word: str) -> NoReturn:
     """Exits with the help or the version if `word` asks for that, and otherwise with an error."""
+    import difflib  # Only a mistyped command needs it.
+
     parser = top_parser()
     if word.startswith("-"):
         parser.parse_args([word])

@@ -31,7 +31,7 @@ def dependents(registry: Registry, account: Account) -> Iterator[str]:
 
 def run(args: argparse.Namespace) -> None:
     with config_edits.editing_config() as (registry, editor):
-        accounts = registry.resolve(args.name)
+        accounts, orphaned = registry.resolve(args.name), []
         for account in accounts:
             if account.name == STANDARD:
                 raise Refusal("the standard account cannot be removed.")
@@ -47,6 +47,12 @@ def run(args: argparse.Namespace) -> None:
                 if other.share and fold(other.source) == fold(account.name):
                     # Its links stay, and `ctl sync` leaves them alone from now on.
                     editor.account(replace(other, share=()))
+                    orphaned.append(other)
     for account in accounts:
         kept = f" Its files stay in {tilde(account.dir)}." if os.path.isdir(account.dir) else ""
         output.line(f"Removed {config_edits.label(account)}.{kept}")
+    for other in orphaned:
+        output.line(
+            f"{config_edits.label(other)} shared with it, and now shares nothing. "
+            "Its links and copies stay."
+        )

@@ -9,6 +9,7 @@ import zstandard
 from controld.providers import PROVIDERS
 from tests.e2e.test_switching import JOB, idle_on, pool, switch, talk
 from tests.explore.actions.talking import screenshot
+from tests.rig.signals import kill
 from tests.rig.terminal import eventually, wait_for_keys
 
 ESCAPE, TAB, SHIFT_TAB = "\x1b", "\t", "\x1b[Z"
@@ -167,6 +168,18 @@ def test_an_unpooled_session_keeps_the_shared_server_there_and_back(world):
     assert not any("--no-daemon" in line for line in lines)
 
 
+def test_an_unpooled_turn_that_a_limit_cut_goes_on_once(world, mock):
+    terminal = world.open("codex")
+    talk(world, terminal, "codex", "first words")
+    mock.accounts["main"].mode = "limit"
+    talk(world, terminal, "codex", "second words")
+    terminal.expect("usage limit")
+    idle_on(world, "main")
+    assert "now on work" in world.ctl("switch", "work")
+    terminal.expect("answered by work")
+    assert said(mock.turns[-1]).count("Continue.") == 1
+
+
 def test_two_terminals_on_one_server_keep_their_own_threads(world):
     def sessions():
         return {launch["id"]: launch["session"] for launch in world.launches()}
@@ -185,6 +198,17 @@ def test_two_terminals_on_one_server_keep_their_own_threads(world):
     turn = world.say(second, "codex", "third words")
     assert turn.account == "work" and "first words" not in said(turn)
     assert world.say(first, "codex", "fourth words").account == "main"
+
+
+def test_a_new_daemon_does_not_take_a_thread_from_the_command_line(world):
+    first = one_session(world)
+    terminal = world.open("codex", "resume", first)
+    idle_on(world, "main")
+    fork = in_another_thread(world, terminal, "/fork")
+    kill(world.daemon())
+    assert "which thread" in world.ctl("switch", "work", status=1)
+    terminal.enter("!ctl switch work")
+    assert idle_on(world, "work")["session"] == fork
 
 
 def one_session(world, prompt="first words"):

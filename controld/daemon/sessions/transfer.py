@@ -4,6 +4,7 @@ import contextlib
 import glob
 import logging
 import os
+import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from typing import Literal
@@ -22,6 +23,7 @@ from shim import Refusal
 # What to do when the target's copy has conversation that the source's lacks.
 OnConflict = Literal["refuse", "replace", "keep"]
 CliOf = Callable[[Account], Command]
+SESSION_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 LOCKS = "locks/move-"
 
 
@@ -98,6 +100,13 @@ def parts_to_copy(
     if any(part.relation == "diverged" for part in ancestors):
         cause = f"session {session} is a fork, and {target.name}'s copy of its origin has diverged."
         raise Refusal(f"{cause} Move the origin first.")
+    for part in ancestors:
+        # A CLI that has the old file open would go on writing to that, and not to the new one.
+        origin = SESSION_ID.search(os.path.basename(part.target))
+        is_replaced = part.relation in ("behind", "outdated")
+        if origin and is_replaced and provider.sessions.is_running(target, origin[0]):
+            cause = f"session {session} is a fork, and its origin is still open on {target.name}."
+            raise Refusal(f"{cause} Quit it there, and try again in a minute.")
     complete = [part for part in ancestors if part.relation == "ahead"]
     return [part for part in parts if part.relation != "same" and part not in complete]
 

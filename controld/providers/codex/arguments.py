@@ -177,7 +177,9 @@ def successor(args: Sequence[str], resumption: Resumption) -> tuple[list[str], s
                 for token in kept
                 if token.carry == "repeat" and setting(token)[0] not in SESSION_SETTINGS
             ]
-        alone = ["--no-daemon"] if resumption.pooled or "--no-daemon" in line.given else []
+        # On the shared server, Codex drops a prompt that follows a limit, however often it starts.
+        own_server = resumption.pooled or resumption.prompt or "--no-daemon" in line.given
+        alone = ["--no-daemon"] if own_server else []
         return [*alone, *flags.words(kept), *directory, *resumed], resumption.cwd
     kept = [token for token in kept if token.name != "--model"]
     before = flags.words(token for token in kept if token.start < line.exec.start)

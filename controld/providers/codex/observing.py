@@ -114,7 +114,10 @@ def observe(
         return known if server is None else while_starting(account, since, known)
     choice = Choice(threads.last_used(sessions), certain=True)
     if server:
-        expected = known.session or (None if call.fork else call.session)
+        # A new daemon cannot tell whether a terminal is still in the session that it began with.
+        taken = {call.session, *(other.session for other in others)}
+        may_have_left = any(each.id not in taken and each.opened_at >= since for each in sessions)
+        expected = known.session or (None if call.fork or may_have_left else call.session)
         terminal, clients = Terminal(since, cwd, expected, call.picks), system.clients_of(server)
         choice = threads.on_server(
             sessions, terminal, others, clients, known.seen_until, known.unknown != SHARED
@@ -129,8 +132,7 @@ def observe(
     own = choice.thread
     if not own:
         return seen
-    taken = {own.id, *(other.session for other in others)}
-    can_go_back = any(each.id not in taken and each.used_at >= since for each in sessions)
+    can_go_back = len(sessions) > 1
     # Stopping the CLI ends all of its threads, but a server's other sessions go on unharmed.
     also_working = any(
         each.busy and each is not own and (not server or each.parent == own.id)

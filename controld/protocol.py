@@ -57,6 +57,8 @@ class WhichRequest(Request):
 class ShellRequest(Request):
     """From the shell hook: what the shell should export in its directory."""
 
+    at_cd: bool = False  # It asks in the middle of a command, and not at a prompt.
+
 
 class ExecRequest(Request, kw_only=True):
     """From `ctl run` and `ctl exec`: the environment to start a program in."""

@@ -93,7 +93,7 @@ def without_an_answer(env: dict[str, str], keys: dict[str, list[str]], reason: s
 
 
 def main(places: "Places", keys: dict[str, list[str]]) -> None:
-    """The command line has the shell's name, and what it was told last time.
+    """The command line has the shell's name, what it was told last time, and "cd" at a `cd`.
 
     `keys` has each provider's variable for its config dir, with those that outrank its login.
     """
@@ -103,7 +103,7 @@ def main(places: "Places", keys: dict[str, list[str]]) -> None:
     as_of = stamp(places)
     caller = client.caller()
     try:
-        reply = ask(places, "shell", caller)
+        reply = ask(places, "shell", caller | {"at_cd": sys.argv[3:] == ["cd"]})
     except Refusal as refusal:
         reply = without_an_answer(caller["env"], keys, str(refusal))
     said = "\n".join(reply["say"])

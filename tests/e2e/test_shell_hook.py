@@ -123,6 +123,32 @@ def test_what_the_user_exported_is_left_alone(fake, shell):
     assert accounts(shell.environment()) == ["work", "main"]
 
 
+def test_a_variable_that_is_set_only_around_a_cd_leaves_no_account_behind(fake, shell):
+    spare = shell.quote(fake.dir("claude", "spare"))
+    function = f"go() {{ local -x {CLAUDE}={spare}; cd ~; }}"
+    if shell.name == "fish":
+        function = f"function go; set -lx {CLAUDE} {spare}; cd ~; end"
+    shell.run(f"{function}; cd project")
+    shell.run("go")
+    assert accounts(shell.environment()) == ["main", "main"]
+
+
+@in_bash
+def test_an_exported_cd_works_in_scripts(fake, name):
+    add_to_rc(fake, name, 'cd() { builtin cd "$@" && echo theirs; }; export -f cd')
+    enable(fake, name)
+    shell = Shell(fake, name, cwd=fake.home)
+    script = "export -f pushd; bash -c 'cd /usr && pushd /etc >/dev/null && pwd'"
+    assert shell.run(script) == "theirs\n/etc\n"
+
+
+@in_bash
+def test_an_open_shell_finds_the_shim_again_after_a_time_without_it(fake, shell):
+    for line in "ctl disable", "claude", "ctl enable":
+        shell.run(line)
+    assert "TURNOUT_LAUNCH" in shim_sees(shell)
+
+
 def test_a_refusal_is_said_once_and_stops_a_bundled_cli(fake, shell):
     fake.ctl("bind", "claude:spare", "--strict", fake.root)
     (fake.root / "tmp/below").mkdir()

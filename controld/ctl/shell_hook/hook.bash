@@ -1,25 +1,29 @@
 # bash has no hook for a change of directory, so the commands that make one are wrapped.
 # A function that another tool has put there goes on running, before ours.
 __turnout_wrap() {
-    local name inner
+    local name inner definition
     for name in cd pushd popd; do
-        inner="builtin $name"
+        inner="builtin $name" definition=
         if declare -F $name >/dev/null; then
             inner=$(declare -f $name)
             [[ $inner == *__turnout_after_cd* ]] && continue
             # Numbered, since that function may itself call one that was wrapped earlier.
             __turnout_wrapped=$((${__turnout_wrapped-0} + 1))
-            eval "__turnout_${__turnout_wrapped}_$inner"
+            definition="__turnout_${__turnout_wrapped}_$inner;"
             inner=__turnout_${__turnout_wrapped}_$name
         fi
-        eval "function $name { $inner \"\$@\" && __turnout_after_cd; }"
+        # It needs no other function, because `export -f` hands it to scripts on its own.
+        eval "function $name {
+            $definition $inner \"\$@\" || return
+            ! declare -F __turnout_after_cd >/dev/null || __turnout_after_cd
+        }"
     done
 }
 
 __turnout_after_cd() {
     __turnout_directory=$PWD
     # Completion scripts change directory too, and must stay quick and silent.
-    [[ -n ${COMP_LINE-} ]] || __turnout_update
+    [[ -n ${COMP_LINE-} ]] || __turnout_update cd
 }
 
 # In an array, ours stays after whatever is later added to PROMPT_COMMAND as a string. That needs

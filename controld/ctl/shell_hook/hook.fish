@@ -32,7 +32,7 @@ function __turnout_update --on-event fish_prompt --on-event fish_preexec
         return 0
     end
     set -g __turnout_stamp ''
-    @SCRIPT@ fish "$__turnout_said" | source
+    @SCRIPT@ fish "$__turnout_said" $__turnout_at_cd | source
     # If the script fails, the last directory's accounts must not stay.
     test $pipestatus[1] = 0; or __turnout_undo
     __turnout_describe
@@ -43,7 +43,9 @@ end
 # prompt. So ours for a cd is defined anew before each command.
 function __turnout_watch_directory --on-event fish_preexec
     function __turnout_after_cd --on-variable PWD
+        set -g __turnout_at_cd cd
         __turnout_update
+        set -e __turnout_at_cd
     end
 end
 

@@ -64,9 +64,15 @@ def export(name: str, value: str | None, usual: str | None = None) -> Changes:
     return {name: value, marks.mark_of(name): mark, displaced_mark(name): None}
 
 
-def leave_alone(name: str, env: Mapping[str, str]) -> Changes:
-    """The user has set the variable, so the mark goes."""
+def leave_alone(name: str, env: Mapping[str, str], at_cd: bool) -> Changes:
+    """The user has set the variable, so the mark goes.
+
+    At a `cd`, the value may be a function's or a single command's, with the hook's behind it. So
+    that is left to the next prompt.
+    """
     mark = marks.mark_of(name)
+    if at_cd:
+        return {}
     if mark in env and any(tool in env for tool in RESTORING_TOOLS):
         return {mark: None, displaced_mark(name): env[mark]}
     return {mark: None}
@@ -102,12 +108,12 @@ def wanted_for(registry: Registry, provider: Provider, request: protocol.Request
 
 
 def adapter_changes(
-    registry: Registry, provider: Provider, env: Mapping[str, str], needed: bool
+    registry: Registry, provider: Provider, env: Mapping[str, str], needed: bool, at_cd: bool
 ) -> Changes:
     """Points the provider's ACP adapter at the shim."""
     name = provider.keys.ADAPTER_VARIABLE
     if env.get(name) and not marks.set_by_hook(env, name):
-        return leave_alone(name, env)
+        return leave_alone(name, env, at_cd)
     if needed:
         # Where the CLI is not installed, the adapter's own copy is the only one.
         with contextlib.suppress(Refusal):
@@ -136,14 +142,15 @@ async def for_shell(registry: Registry, request: protocol.ShellRequest) -> Reply
         wanted = wanted_for(registry, provider, asking) if active else Wanted(usual)
         answers.append(wanted)
         if registry.chosen_dir(provider, env):
-            changes |= leave_alone(provider.variable, env)
+            changes |= leave_alone(provider.variable, env, request.at_cd)
         else:
             changes |= export(provider.variable, wanted.config_dir, usual)
         several = registry.has_several(provider.name)
-        changes |= adapter_changes(registry, provider, env, active and several)
+        changes |= adapter_changes(registry, provider, env, active and several, request.at_cd)
+    undecided = any(name not in changes and marks.mark_of(name) in env for name in env)
     return {
         "env": {name: value for name, value in changes.items() if value != request.env.get(name)},
         "say": list(dict.fromkeys(each.remark for each in answers if each.remark)),
         "by_directory": bool(registry.config.bindings) or any(a.by_directory for a in answers),
-        "lasting": all(each.lasting for each in answers),
+        "lasting": all(each.lasting for each in answers) and not (request.at_cd and undecided),
     }

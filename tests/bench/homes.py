@@ -161,6 +161,7 @@ def furnish(world, size):
         rows = ((event.at, dumps(event)) for event in events)
         db.executemany("INSERT INTO events VALUES (?, NULL, ?)", rows)
     history.database.close()
+    world.config.touch()  # Or all those sessions would count as run under it, and be audited.
     world.ctl("usage", "--refresh")
     held = [
         world.start(

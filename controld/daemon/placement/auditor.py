@@ -2,8 +2,9 @@
 
 import contextlib
 import logging
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import trio
 from msgspec import Struct
@@ -31,6 +32,7 @@ LONGEST_PROGRAM = 86400
 SLACK = 2  # Seconds by which a CLI may still write after its end was recorded.
 OUTSIDE = "outside turnout's shims"
 REMEDY = "Start such a program from a shell that has turnout's hook, or with: ctl exec"
+Place = tuple[str | None, str | None, str]  # A provider, an account's name and a directory.
 
 
 class Written(Struct, frozen=True):
@@ -62,22 +64,40 @@ def other_payer(written: Written, since: float) -> str | None:
     return None
 
 
-def explains(events: Sequence[Event], account: Account, cwd: str, written_at: float) -> bool:
-    """Whether something that turnout started may have written the transcript.
+class Runs:
+    """When and where something that turnout started was running, since a moment."""
 
-    A server or a program may work in any directory above or below its own.
-    """
-    ended = {event.launch: event.at for event in events if event.kind == "end"}
-    for event in events:
-        if event.kind == "end" or event.subcommand or event.provider != account.provider:
-            continue
-        # An event without an account is of a launch on a key, which turnout has reported.
-        if event.account not in (account.name, None) or not system.nested(event.cwd or "/", cwd):
-            continue
-        until = event.at + LONGEST_PROGRAM if event.kind == "exec" else ended.get(event.launch)
-        if event.at <= written_at + SLACK and (until is None or written_at <= until + SLACK):
-            return True
-    return False
+    def __init__(self, events: Iterable[Event], since: float) -> None:
+        self._spans: dict[Place, list[tuple[float, float]]] = {}
+        unended: dict[str | None, tuple[Place, float]] = {}
+        for event in events:
+            place = event.provider, event.account, event.cwd or "/"
+            if event.kind == "end" and event.launch in unended:
+                self._add(*unended.pop(event.launch), event.at, since)
+            elif event.kind == "exec":
+                self._add(place, event.at, event.at + LONGEST_PROGRAM, since)
+            elif event.kind == "launch" and not event.subcommand:
+                unended.setdefault(event.launch, (place, event.at))
+        # Of those with no end, the earliest in each place covers the others.
+        for place, began in dict(reversed(unended.values())).items():
+            self._add(place, began, math.inf, since)
+
+    def _add(self, place: Place, began: float, ended: float, since: float) -> None:
+        if ended + SLACK >= since:
+            self._spans.setdefault(place, []).append((began - SLACK, ended + SLACK))
+
+    def explain(self, account: Account, cwd: str, written_at: float) -> bool:
+        """Whether one of them may have written the transcript.
+
+        A server or a program may work in any directory above or below its own.
+        """
+        for (provider, name, directory), spans in self._spans.items():
+            # An event without an account is of a launch on a key, which turnout has reported.
+            is_accounts = provider == account.provider and name in (account.name, None)
+            is_near = is_accounts and system.nested(directory, cwd)
+            if is_near and any(began <= written_at <= ended for began, ended in spans):
+                return True
+        return False
 
 
 class Auditor:
@@ -116,48 +136,47 @@ class Auditor:
         # A session from before the config last changed may have kept the rules of its time.
         changed_at = system.modified(registry.places["config"])
         since = max(changed_at, self._audited_at, began - LOOK_BACK)
-        bound: list[tuple[Written, Rule]] = []
+        runs: Runs | None = None
         for account in registry.all():
-            async for written in self._runtime.paced(
-                await in_thread(written_since, account, since)
-            ):
-                rule = self._binding_of(written)
-                if rule:
-                    bound.append((written, rule))
-        if bound:
-            await self._launches.catch_up(list({written.account for written, _ in bound}))
-            events = await in_thread(self._starts_and_ends, began - 2 * LOOK_BACK)
-            for written, rule in bound:
-                if not await self._ran_through_turnout(written, events):
+            bound = await self._written_in_bound_directories(account, since)
+            if not bound:
+                continue
+            if not runs:
+                await self._launches.catch_up(registry.all())
+                wanted = EventFilter(kinds=("launch", "exec", "end"))
+                events = self._history.events(began - 2 * LOOK_BACK, wanted=wanted)
+                runs = await in_thread(Runs, events, since)
+            async for written, rule in self._runtime.paced(bound):
+                # What was written after the history was read is left to the next audit.
+                if written.at < began and not await self._ran_through_turnout(written, runs):
                     await self._judge(written, rule, since)
         self._audited_at = began - system.TICK
 
-    def _starts_and_ends(self, since: float) -> list[Event]:
-        return list(
-            self._history.events(since, wanted=EventFilter(kinds=("launch", "exec", "end")))
-        )
-
-    def _binding_of(self, written: Written) -> Rule | None:
-        """None also where it cannot be told that this account wrote the transcript."""
-        account, summary = written.account, written.summary
+    async def _written_in_bound_directories(
+        self, account: Account, since: float
+    ) -> list[tuple[Written, Rule]]:
+        """Only those of which it can be told that this account wrote them."""
+        found = await self._runtime.in_thread(written_since, account, since)
         is_shared = PROVIDERS[account.provider].sessions.is_shared
-        if any(map(is_shared, self._registry.of(account.provider))):
+        if found and any(map(is_shared, self._registry.of(account.provider))):
             login = logins.identity(self._registry, account).login
-            if not login or summary.creator != login:
-                return None
-        with contextlib.suppress(Refusal):
-            if summary.cwd:
-                return self._registry.bindings.nearest(summary.cwd, account.provider)
-        return None
+            found = [each for each in found if login and each.summary.creator == login]
+        bound = []
+        async for written in self._runtime.paced(found):
+            cwd = written.summary.cwd
+            with contextlib.suppress(Refusal):
+                rule = self._registry.bindings.nearest(cwd, account.provider) if cwd else None
+                if rule:
+                    bound.append((written, rule))
+        return bound
 
-    async def _ran_through_turnout(self, written: Written, events: list[Event]) -> bool:
+    async def _ran_through_turnout(self, written: Written, runs: Runs) -> bool:
         account = written.account
+        if runs.explain(account, written.summary.cwd or "/", written.at):
+            return True
         moved_from = await self._sessions.moves(account.provider, written.session)
         owner = await self._sessions.owner(account.provider, written.session)
-        if account.key == owner or account.key in moved_from:
-            return True
-        cwd = written.summary.cwd or "/"
-        return await self._runtime.in_thread(explains, events, account, cwd, written.at)
+        return account.key == owner or account.key in moved_from
 
     async def _judge(self, written: Written, rule: Rule, since: float) -> None:
         account = written.account

@@ -25,6 +25,7 @@ PLACEHOLDER = "{message}"
 # Programs that run one of their arguments as code, and the flag that comes before that argument.
 INTERPRETERS = re.compile(r"(ba|da|z|k|fi)?sh|python[0-9.]*|osascript|node|perl|ruby")
 SCRIPT_FLAG = re.compile(r"-[a-z]*[ce]")
+PASS_ALL_TO_A_SHELL = ("ssh", "run-shell")
 
 
 def chosen_kinds(alerts: Alerts) -> tuple[str, ...]:
@@ -62,13 +63,23 @@ def message(event: Event) -> str:
     return printable(f"{subject}: {text}{label}")
 
 
+def code_in(program: str, arguments: Sequence[str]) -> list[str]:
+    """Those of its arguments that a program may run as code."""
+    name = program.rpartition("/")[2]
+    if name in PASS_ALL_TO_A_SHELL:
+        return list(arguments)
+    if not INTERPRETERS.fullmatch(name):
+        return []
+    options = itertools.takewhile(lambda word: word.startswith("-"), arguments)
+    up_to_the_script = arguments[: len(list(options)) + 1]
+    flagged = [word for flag, word in itertools.pairwise(arguments) if SCRIPT_FLAG.fullmatch(flag)]
+    return [*up_to_the_script, *flagged]
+
+
 def objection(command: Sequence[str]) -> str | None:
     """A message can hold any text, so it must never become part of a script."""
-    program = None
-    for flag, word in itertools.pairwise(command):
-        if INTERPRETERS.fullmatch(flag.rpartition("/")[2]):
-            program = flag
-        if program and SCRIPT_FLAG.fullmatch(flag) and PLACEHOLDER in word:
+    for position, program in enumerate(command):
+        if any(PLACEHOLDER in word for word in code_in(program, command[position + 1 :])):
             return (
                 f"{program} would run {PLACEHOLDER} as code. Give it as an argument after the "
                 f"""script, as in: sh -c 'echo "$1"' sh {PLACEHOLDER}"""

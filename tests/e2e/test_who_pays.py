@@ -94,6 +94,12 @@ def test_a_key_is_seen_in_settings_that_are_not_clean_json(strict, rest):
     assert "ANTHROPIC_API_KEY in" in strict.stand_in().refusal("claude")
 
 
+def test_a_key_is_seen_in_settings_whose_tilde_the_shell_left(strict):
+    (strict.home / "key.json").write_text(json.dumps({"env": {"ANTHROPIC_API_KEY": SECRET}}))
+    refusal = strict.stand_in().refusal("claude", "--settings=~/key.json")
+    assert "ANTHROPIC_API_KEY in --settings" in refusal
+
+
 @pytest.mark.needs("git")
 def test_a_key_in_the_main_checkouts_local_settings_is_seen_from_a_worktree(strict):
     commit = "git -c user.name=x -c user.email=x@example.test commit --allow-empty -m x"

@@ -98,7 +98,7 @@ def layers(account: Account, args: Sequence[str], cwd: str) -> Iterator[tuple[st
     if extra.lstrip().startswith("{"):
         yield "--settings", switches_in(decoding.parsed(extra))
     elif extra and not extra.startswith(CALLERS_OWN):
-        yield "--settings", _file(os.path.join(cwd, extra)) or {}
+        yield "--settings", _file(os.path.join(cwd, os.path.expanduser(extra))) or {}
 
 
 def in_settings(account: Account, args: Sequence[str], cwd: str) -> list[str]:

@@ -161,4 +161,7 @@ def run(places: "Places", request: "Message", plan: "Message", args: list[bytes]
         try:
             plan = ask(places, "next", {**request, **outcome, "receipt": plan["receipt"]})
         except Refusal as refusal:
-            plan = {"exit": None if "status" in outcome else refusal.status, "say": [str(refusal)]}
+            lines, receipt = [str(refusal)], plan["receipt"]
+            if receipt.get("asleep") and receipt.get("began") and receipt.get("session"):
+                lines.append(f"this run is half done. Go on with: ctl resume {receipt['session']}")
+            plan = {"exit": None if "status" in outcome else refusal.status, "say": lines}

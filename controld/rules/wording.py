@@ -53,7 +53,11 @@ def no_room(
     first = fallback.first_to_reset(states, now, model)
     until = first.until if first else None
     if len(states) == 1:
+        problem = fallback.problem_of(states[0], now, model=model)
+        if problem and problem.kind != "model":
+            return sentence(problem, format_time)
         return f"{states[0].account.name} is {spent(until, format_time)}"
     if first and until:
-        return f"no account has room until {format_time(until)}, when {first.account} resets"
+        what = f"room for {first.model}" if first.model else "room"
+        return f"no account has {what} until {format_time(until)}, when {first.account} resets"
     return "no account has room"

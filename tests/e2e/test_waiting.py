@@ -1,5 +1,7 @@
 """Jobs that wait for room, and work that meets one model's limit."""
 
+import shutil
+import signal
 from datetime import datetime
 
 import psutil
@@ -9,7 +11,7 @@ from tests.rig.openai import SPARK
 from tests.rig.plans import probe_afresh
 from tests.rig.signals import suspend
 from tests.rig.terminal import eventually
-from tests.rig.world import HEADLESS
+from tests.rig.world import HEADLESS, VARIABLE
 
 LIMITED_MODEL = {"claude": "opus", "codex": SPARK}
 
@@ -63,6 +65,57 @@ def test_a_waiting_job_can_be_sent_on(pair, provider, begun):
     assert "Choices: work" in pair.ctl("switch")
     assert "now on work" in pair.ctl("switch", "work", "--launch", launch["id"])
     finishes_on(pair, job, "work")
+
+
+@pytest.mark.parametrize("where", ["main", "work"])
+def test_a_job_whose_session_was_finished_by_hand_does_not_go_on(pair, provider, where):
+    job, launch = waiting_job(pair, provider, begun=True)
+    session = pair.json("sessions")["sessions"][0]["id"]
+    assert f"--launch {launch['id']}" in pair.ctl("move", session, "work", status=1)
+    suspend(psutil.Process(job.pid))
+    pair.mock[provider].accounts["main"].mode = "ok"
+    if where == "work":
+        for path in pair.transcripts(provider, "main"):
+            copy = pair.dir(provider, "work") / path.relative_to(pair.dir(provider, "main"))
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, copy)
+    resume = {"claude": "--resume", "codex": "resume"}[provider]
+    env = {"TURNOUT_OFF": "1"}
+    if where == "work":
+        env[VARIABLE[provider]] = pair.dir(provider, "work")
+    assert pair.run(*HEADLESS[provider], resume, session, "by hand", env=env).returncode == 0
+    turns = len(pair.mock[provider].turns)
+    probe_afresh(pair, provider, "main")
+    job.send_signal(signal.SIGCONT)
+    _, err = job.communicate(timeout=60)
+    assert job.returncode == 78 and f"not resuming: session {session}" in err
+    assert len(pair.mock[provider].turns) == turns
+
+
+def test_a_job_does_not_wake_on_an_account_that_a_strict_rule_now_forbids(bare):
+    world = bare.enable("work", providers=["claude"])
+    job, _ = waiting_job(world, "claude", begun=True)
+    turns = len(world.mock["claude"].turns)
+    world.ctl("bind", "work", "--strict")
+    world.mock["claude"].accounts["main"].mode = "ok"
+    probe_afresh(world, "claude", "main")
+    _, err = job.communicate(timeout=60)
+    assert job.returncode == 78 and "only work" in err
+    assert len(world.mock["claude"].turns) == turns
+
+
+def test_a_job_that_no_daemon_can_answer_says_how_to_go_on(bare):
+    world = bare.enable(providers=["claude"])
+    job, launch = waiting_job(world, "claude", begun=True)
+    session = world.json("sessions")["sessions"][0]["id"]
+    suspend(psutil.Process(job.pid))
+    (receipt,) = world.state.glob(f"receipts/{launch['id']}*.json")
+    world.ctl("daemon", "stop")
+    world.config.write_text("[broken")
+    receipt.with_name(f"{receipt.name}.wake").touch()
+    job.send_signal(signal.SIGCONT)
+    _, err = job.communicate(timeout=60)
+    assert job.returncode == 78 and f"ctl resume {session}" in err
 
 
 def test_a_suspended_job_is_not_sent_on_and_its_end_is_recorded(bare):

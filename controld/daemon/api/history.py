@@ -93,7 +93,7 @@ class HistoryReports:
     async def _filter(self, request: HistoryRequest) -> EventFilter:
         return EventFilter(
             kinds=request.kinds,
-            accounts=await self._accounts(request.account) if request.account else None,
+            accounts=None if request.account is None else await self._accounts(request.account),
             directory=request.directory,
             label=request.label,
             subcommands=request.subcommands,

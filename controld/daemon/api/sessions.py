@@ -25,7 +25,7 @@ from controld.model import Account, Event, EventKind, Invocation, Summary
 from controld.protocol import MoveRequest, Reply, Request, SessionRequest, SessionsRequest
 from controld.providers import PROVIDERS
 from controld.rules import wording
-from controld.spelling import fold
+from controld.spelling import fold, quote
 from controld.text import rfc3339, tilde
 from shim import Refusal
 
@@ -66,7 +66,7 @@ class SessionRequests:
 
     async def listing(self, request: SessionsRequest) -> Answer:
         await self._launches.running()  # A run that has just ended claims its session first.
-        accounts = self._registry.resolve(request.account) if request.account else None
+        accounts = None if request.account is None else self._registry.resolve(request.account)
         cwd = None if request.all else choosing.working_directory(request.cwd, request.env)
         rows = self._matching_rows(cwd, accounts, fold(request.text or "").split())
         if request.limit is None:
@@ -120,6 +120,7 @@ class SessionRequests:
         if problem and warning and problem.kind == "fault":
             raise Refusal(warning)
         await self._mover.check_not_rejected(target, session)
+        self._check_no_job_waits_for(session, target)
         is_open = await self._is_open(source, session)
         if is_open and not request.while_running:
             raise Refusal(
@@ -144,6 +145,14 @@ class SessionRequests:
         await self._launches.running()
         cwd = choosing.working_directory(request.cwd, request.env)
         return await self._runtime.in_thread(self._sessions.listing.resolve, text, cwd)
+
+    def _check_no_job_waits_for(self, session: str, target: Account) -> None:
+        for receipt in (launch.receipt for launch in self._launches.all()):
+            if receipt.wake_at and receipt.began and receipt.session == session:
+                raise Refusal(
+                    f"a job is waiting to go on with session {session}. End it, or send it along "
+                    f"with: ctl switch {quote(target.name)} --launch {receipt.id}"
+                )
 
     async def _is_open(self, account: Account, session: str) -> bool:
         kept = PROVIDERS[account.provider].sessions

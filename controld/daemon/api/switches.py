@@ -184,6 +184,8 @@ class SwitchRequests:
         self._inspector.check_known(launch)
         # From inside, the command that asks is itself what keeps the CLI busy.
         at_rest = self._inspector.is_at_rest(launch) or (inside and not launch.progress.in_turn)
+        if not request.when_idle and processes.is_suspended(launch.cli.pid):
+            raise Refusal("this session is suspended, and so not idle. Run fg in its terminal.")
         if not at_rest and not request.when_idle:
             command = f"ctl switch {quote(target.name)} --when-idle"
             raise Refusal(f"this session is not idle. To switch when it is, run: {command}")

@@ -67,16 +67,24 @@ class HeadlessDriver:
             return plans.exit_plan()
         if not launch.receipt.asleep and not await self._met_limit(launch, account):
             return plans.exit_plan()
-        if sent_to:
-            failure = await self._switch(ended, account, sent_to, "you asked to switch", ())
-            if ended.plan:
-                return ended.plan
-            ended.say.append(f"not resuming on {sent_to.name}: {failure}")
         try:
+            if launch.receipt.asleep:
+                await self._check_untouched(launch, account, session)
+            if sent_to:
+                failure = await self._switch(ended, account, sent_to, "you asked to switch", ())
+                if ended.plan:
+                    return ended.plan
+                ended.say.append(f"not resuming on {sent_to.name}: {failure}")
             return await self._go_on(ended, account, session)
         except Refusal as refusal:
             status = None if request.status else refusal.status
             return plans.exit_plan(status, f"not resuming: {refusal}")
+
+    async def _check_untouched(self, launch: Launch, account: Account, session: str) -> None:
+        """If the user took the session over during the wait, the work would be done twice."""
+        if launch.progress.answered:
+            raise Refusal(f"session {session} was carried on while this job waited.")
+        await self._mover.check_still_belongs(account, session)
 
     async def _met_limit(self, launch: Launch, account: Account) -> bool:
         """Only proof moves a run. If the CLI spoke of a limit without figures, a probe decides."""
@@ -117,6 +125,8 @@ class HeadlessDriver:
         """Adds each account that turns out not to take the session to `tried`."""
         await self._launches.catch_up(self._fallbacks.reach(account, pool))
         if receipt.asleep and self._has_room(account, pool, receipt.model):
+            # A strict rule may have been made during the wait.
+            choosing.check_allowed(self._registry, account, receipt.cwd, {})
             once = f"resume:{receipt.id}:{receipt.attempt}"
             self._events.emit("resume", receipt, "its limit has reset", once=once)
             successor = replace(plans.next_attempt(receipt), tried=())

@@ -77,6 +77,9 @@ class Waker:
     async def send_on(self, launch: Launch, target: Account) -> bool:
         """Whether the job went on in time. Refuses if it did not take that account."""
         receipt = launch.receipt
+        sent_to = self._receipts.read_wake(receipt.id, receipt.attempt)
+        if sent_to not in ("", target.key):
+            raise Refusal(f"this job is on its way to {self._registry.name_of(sent_to)} already.")
         self._receipts.write_wake(receipt.id, receipt.attempt, target.key)
         with trio.move_on_after(PATIENCE):
             while self._launches.is_current(launch):

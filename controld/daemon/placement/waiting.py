@@ -36,8 +36,10 @@ def wait_or_give_up(
         was_waiting = isinstance(request, NextRequest) and request.receipt.wake_at
         say = [] if was_waiting else [f"{reason}: waiting"]
         return planner.sleep(request, receipt, try_at + MARGIN, say)
-    if receipt.deadline:
-        reason += ", which is beyond TURNOUT_WAIT" if reset else ", and TURNOUT_WAIT is over"
+    if receipt.deadline and reset:
+        reason += ", which is beyond TURNOUT_WAIT"
+    elif receipt.deadline and now >= receipt.deadline:
+        reason += ", and TURNOUT_WAIT is over"
     kind: EventKind = "end" if resume_command else "skip"
     event = replace(events.about(kind, receipt, reason), resets_at=reset, status=NO_ROOM)
     events.publish(event, f"end:{receipt.id}")

@@ -45,6 +45,15 @@ class Mover:
         if await self._runtime.in_thread(is_running, source, session):
             raise Refusal(f"session {session} is running on {source.name}.")
 
+    async def check_still_belongs(self, account: Account, session: str) -> None:
+        """Refuses a session that has gone on elsewhere, or that somebody else has opened."""
+        await self.check_unattended(account, account, session)
+        owner = self._registry.by_key.get(await self._index.owner(account.provider, session) or "")
+        if not owner or owner.key == account.key:
+            owner = await self._index.went_on_at(account, session, None)
+        if owner:
+            raise Refusal(f"session {session} has gone to {owner.name} meanwhile.")
+
     async def stop_worker(self, account: Account, session: str) -> None:
         """Ends a background process that would go on with the session after its terminal has."""
 

@@ -79,11 +79,14 @@ def code_in(program: str, arguments: Sequence[str]) -> list[str]:
 def objection(command: Sequence[str]) -> str | None:
     """A message can hold any text, so it must never become part of a script."""
     for position, program in enumerate(command):
-        if any(PLACEHOLDER in word for word in code_in(program, command[position + 1 :])):
+        code = code_in(program, command[position + 1 :])
+        if any(PLACEHOLDER in word for word in code):
             return (
                 f"{program} would run {PLACEHOLDER} as code. Give it as an argument after the "
                 f"""script, as in: sh -c 'echo "$1"' sh {PLACEHOLDER}"""
             )
+        if code:  # The words that follow are this program's own.
+            break
     return None
 
 

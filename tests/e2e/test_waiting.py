@@ -37,6 +37,12 @@ def asleep(world):
     return eventually(found, 60, world.describe)
 
 
+def wake(world, launch):
+    """As the reset would."""
+    (receipt,) = world.state.glob(f"receipts/{launch['id']}.*.json")
+    receipt.with_name(f"{receipt.name}.wake").touch()
+
+
 def finishes_on(world, job, name):
     out, err = job.communicate(timeout=60)
     assert job.returncode == 0 and f"answered by {name}" in out, err
@@ -85,7 +91,7 @@ def test_a_job_whose_session_was_finished_by_hand_does_not_go_on(pair, provider,
         env[VARIABLE[provider]] = pair.dir(provider, "work")
     assert pair.run(*HEADLESS[provider], resume, session, "by hand", env=env).returncode == 0
     turns = len(pair.mock[provider].turns)
-    probe_afresh(pair, provider, "main")
+    wake(pair, launch)
     job.send_signal(signal.SIGCONT)
     _, err = job.communicate(timeout=60)
     assert job.returncode == 78 and f"not resuming: session {session}" in err
@@ -94,12 +100,13 @@ def test_a_job_whose_session_was_finished_by_hand_does_not_go_on(pair, provider,
 
 def test_a_job_does_not_wake_on_an_account_that_a_strict_rule_now_forbids(bare):
     world = bare.enable("work", providers=["claude"])
+    world.mock["claude"].accounts["main"].reset_in = 25
     job, _ = waiting_job(world, "claude", begun=True)
+    suspend(psutil.Process(job.pid))
     turns = len(world.mock["claude"].turns)
     world.ctl("bind", "work", "--strict")
-    world.mock["claude"].accounts["main"].mode = "ok"
-    probe_afresh(world, "claude", "main")
-    _, err = job.communicate(timeout=60)
+    job.send_signal(signal.SIGCONT)
+    _, err = job.communicate(timeout=90)
     assert job.returncode == 78 and "only work" in err
     assert len(world.mock["claude"].turns) == turns
 
@@ -109,10 +116,9 @@ def test_a_job_that_no_daemon_can_answer_says_how_to_go_on(bare):
     job, launch = waiting_job(world, "claude", begun=True)
     session = world.json("sessions")["sessions"][0]["id"]
     suspend(psutil.Process(job.pid))
-    (receipt,) = world.state.glob(f"receipts/{launch['id']}*.json")
     world.ctl("daemon", "stop")
     world.config.write_text("[broken")
-    receipt.with_name(f"{receipt.name}.wake").touch()
+    wake(world, launch)
     job.send_signal(signal.SIGCONT)
     _, err = job.communicate(timeout=60)
     assert job.returncode == 78 and f"ctl resume {session}" in err

@@ -271,6 +271,7 @@ class Progress(Struct):
     in_turn: bool = False  # The model is at work, and not just a shell command of the user's.
     settles_at: float = 0  # Until then the CLI may still send a message that was queued.
     started: int = 0  # Turns.
+    first_turn_at: float | None = None
     answered: int = 0  # Replies of the model.
     failure: Failure | None = None  # How the last turn ended.
     reason: str = ""

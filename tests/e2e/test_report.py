@@ -30,7 +30,9 @@ def billed(world, provider):
 
 def reported(world, provider):
     rows = world.json("report", "--by", "account")["rows"]
-    assert "unknown" not in [row["payer"] for row in rows], world.ctl("report", "--by", "session")
+    assert "unknown" not in [row["payer"] for row in rows], world.ctl(
+        "report", "--by", "session,account"
+    )
     return {
         row["account"]: [row["requests"], row["input_tokens"], row["output_tokens"]]
         for row in rows

@@ -119,17 +119,22 @@ class Follower:
             launch.cursor = after
             self.draw_conclusions(launch, before.progress, after.progress)
             if after.progress.started > before.progress.started:
-                self._claim(launch, is_first_read=before.path is None)
+                self._claim(launch, before)
         return (after.path, after.offset) != (first.path, first.offset)
 
-    def _claim(self, launch: Launch, is_first_read: bool) -> None:
+    def _claim(self, launch: Launch, before: Cursor) -> None:
         """The launch's account has run a turn of its session."""
         account, session, receipt = launch.account, launch.observation.session, launch.receipt
         # Turns from before this daemon started may be older than a move of the session.
-        may_be_old = is_first_read and receipt.at < self._runtime.started_at
+        may_be_old = before.path is None and receipt.at < self._runtime.started_at
         written_at = max(system.modified(launch.cursor.path or ""), receipt.at)
-        if account and session:
-            self._sessions.claim(account, session, receipt.at if may_be_old else written_at)
+        if not account or not session:
+            return
+        first_turn_at = launch.progress.first_turn_at
+        if first_turn_at and not before.progress.started and not may_be_old:
+            # The account pays from the start of that turn, however late its lines were read.
+            self._sessions.claim(account, session, first_turn_at)
+        self._sessions.claim(account, session, receipt.at if may_be_old else written_at)
 
     async def read_news(self, launch: Launch, cursor: Cursor, path: str) -> Cursor:
         unread, transcript = transcripts.unread_bytes(cursor, path), launch.provider.transcript

@@ -91,6 +91,7 @@ def read_line(line: bytes, progress: Progress) -> None:
         return
     if typed_prompt(entry):
         progress.started += 1
+        progress.first_turn_at = progress.first_turn_at or at
         progress.failure, progress.retrying = None, False
     elif model := decoding.text(entry, "attachment", "identity", "modelId"):
         progress.model = model  # This is written before the request, which may be refused.

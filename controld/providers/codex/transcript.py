@@ -47,6 +47,7 @@ def read_line(line: bytes, progress: Progress) -> None:
         case "turn_context":
             # A `!` command is a task too, but has no context. It must not hide a limit before it.
             progress.started += not progress.in_turn
+            progress.first_turn_at = progress.first_turn_at or at
             progress.busy, progress.in_turn, progress.failure = True, True, None
             progress.last_reading = None
         case "token_usage_record":

@@ -91,7 +91,7 @@ def test_a_session_is_found_moved_resumed_and_handed_off(world):
     terminal.expect("Start the fresh session on(?s:.*)│▶ claude work")
     terminal.press("\r")
     turns = world.mock["claude"].turns
-    fresh = terminal.until(lambda: [each for each in turns if "earlier session" in each.prompt], 60)
+    fresh = terminal.until(lambda: [each for each in turns if "Hand-off from" in each.prompt], 60)
     assert fresh[0].account == "work" and "prune the medlar" in str(fresh[0].body)
 
 

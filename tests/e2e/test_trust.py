@@ -8,6 +8,7 @@ import pytest
 from controld.model import Account
 from controld.providers import PROVIDERS
 from tests.rig.setups import repository
+from tests.rig.terminal import within
 from tests.rig.tmux import Tmux
 from tests.rig.world import READY
 
@@ -82,11 +83,16 @@ def test_ctl_trust_opens_the_dialog_of_each_member_that_would_stall(world, provi
     tmux.press("\r")
     tmux.expect(DIALOG, 60)
 
+    def is_on_yes():
+        return provider == "codex" or "❯ Yes" in tmux.text.replace("2. ", "")
+
     def answered():
         """Both CLIs ignore keys for a moment after the dialog appears."""
-        if re.search(DIALOG, tmux.text):
-            is_on_yes = provider == "codex" or "❯ Yes" in tmux.text.replace("2. ", "")
-            tmux.press("\r" if is_on_yes else "\x1b[B")
+        if re.search(DIALOG, tmux.text) and is_on_yes():
+            tmux.press("\r")
+        elif re.search(DIALOG, tmux.text):
+            tmux.press("\x1b[B")
+            within(5, is_on_yes)  # A second key that is still on its way would lead back to "No".
         elif provider == "codex" and READY["codex"] in tmux.text:
             tmux.press("\x04")
         return "status 0" in tmux.text

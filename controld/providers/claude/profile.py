@@ -213,7 +213,8 @@ def settings_hazard(account: Account, risks: Risks) -> str | None:
         return None
     return (
         f"the settings that {account.name} shares now have {risks.bindings[0]}, which would "
-        f"replace its login. Remove that, or the link {tilde(path)}."
+        f"replace its login. Remove that from {tilde(os.path.realpath(path))}, "
+        f"or the link {tilde(path)}."
     )
 
 

@@ -81,7 +81,7 @@ def hazard(account: Account) -> str | None:
         danger = f"{bindings[0]}, which would not keep it to its own login and sessions"
     return (
         f"the settings that {account.name} shares now have {danger}. "
-        f"Remove that key, or the link {tilde(path)}."
+        f"Remove that key from {tilde(os.path.realpath(path))}, or the link {tilde(path)}."
     )
 
 

@@ -130,6 +130,8 @@ class Poller:
                 await self._prober.probe_those_due(but_for=starting)
                 await self._launches.find_agents()
                 self._sessions.scan_in_background()
+                if self._history.database.needs_checkpoint:
+                    self._runtime.spawn(self._runtime.in_thread, self._history.database.checkpoint)
                 if abs(now - pruned_at) > PRUNE_EVERY:
                     pruned_at = now
                     self._runtime.spawn(self._runtime.in_thread, self._history.prune, now)

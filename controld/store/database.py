@@ -15,6 +15,8 @@ from shim import Refusal
 
 PATIENT = 10.0  # Seconds that a thread waits for another process's lock. The loop never waits.
 LONGEST_BACKLOG = 10_000
+CHECKPOINT_PAGES = 1000  # SQLite's own default.
+CHECKPOINT_WRITES = 200  # About as many pages.
 Statement = tuple[str, Sequence[object]]
 
 
@@ -49,6 +51,7 @@ class Database:
         self._idle: list[sqlite3.Connection] = []
         self._backlog: collections.deque[Statement] = collections.deque(maxlen=LONGEST_BACKLOG)
         self._flushing = threading.Lock()
+        self._writes = 0  # Since the last `checkpoint`.
 
     @contextlib.contextmanager
     def connection(self, patience: float = 0) -> Iterator[sqlite3.Connection]:
@@ -61,6 +64,8 @@ class Database:
                 db.execute(f"PRAGMA busy_timeout = {int(patience * 1000)}")
             else:
                 db = self._connect(patience)
+            # A checkpoint waits for the disk, so the loop leaves it to `checkpoint`.
+            db.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES if patience else 0}")
             yield db
         except sqlite3.Error as error:
             if db:
@@ -113,6 +118,20 @@ class Database:
             db.execute("BEGIN IMMEDIATE")
             for sql, values in statements:
                 db.execute(sql, storable(values))
+        self._writes += 1
+
+    @property
+    def needs_checkpoint(self) -> bool:
+        return self._writes >= CHECKPOINT_WRITES
+
+    def checkpoint(self) -> None:
+        """Moves the log into the file. For a thread."""
+        self._writes = 0
+        with self.connection(PATIENT) as db:
+            db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            # The first write after that waits for the disk too, so it is made here.
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            db.execute(f"PRAGMA user_version = {version}")
 
     def write_soon(self, *statements: Statement) -> None:
         """For the event loop. What cannot be written at once waits for the next `flush`."""

@@ -11,6 +11,8 @@ import time
 
 import psutil
 
+from tests.rig.transcripts import claude_prompt
+
 from .homes import SIZES, furnish, write_session
 from .timing import FLOOR, amount, call, command, fresh_world, in_turns, medians, ratio
 
@@ -96,7 +98,10 @@ def beside_other_requests(world):
     quiet = medians({"": launch}, 100)[""]
     large = write_session(world, "work", world.project, 0)
     with large.open("a") as file:
-        file.write((json.dumps({"type": "attachment", "text": "x" * 970}) + "\n") * 50_000)
+        prompt = claude_prompt(large.stem, world.project, time.time() - 60, "go on")
+        tool_output = (json.dumps({"type": "attachment", "text": "x" * 970}) + "\n") * 500
+        file.write((prompt + tool_output) * 100)
+    os.sync()
     move = f"ctl move {large.stem}"
     copy = world.dir("claude", "spare") / large.relative_to(world.dir("claude", "work"))
     loads = {

@@ -15,6 +15,8 @@ from controld.spelling import fold, quote
 from controld.text import tilde
 from shim import Refusal
 
+MOST_TRUST_WARNINGS = 5
+
 MODES = {
     "manual": "nothing moves by itself, and a running session can be switched in place",
     "offer": (
@@ -95,9 +97,14 @@ def trust_warnings(registry: Registry, members: list[Account]) -> Iterator[str]:
         if not binding.strict and any(map(binding.names, members)) and os.path.isdir(directory)
     ]
     cwd = working_folder(members)
+    warned = 0
     for directory in dict.fromkeys([cwd, *directories] if cwd else directories):
         stalling = trust.stalling(registry, members, directory)
+        if stalling and warned == MOST_TRUST_WARNINGS:
+            yield "More bound folders are not trusted by every member. Run `ctl trust` in each."
+            return
         if stalling:
+            warned += 1
             yield trust.warning(stalling, tilde(directory), None if directory == cwd else directory)
 
 

@@ -102,3 +102,10 @@ def test_ctl_trust_opens_the_dialog_of_each_member_that_would_stall(world, provi
     assert "trusted" not in world.ctl("pool", cwd=repo)
     assert "No account has a dialog" in world.ctl("trust", cwd=repo)
     assert world.mock[provider].turns == []
+
+
+def test_many_untrusted_folders_get_a_few_warnings(fake):
+    for number in range(7):
+        fake.ctl("bind", "claude:work", repository(fake, fake.home / f"repo{number}"))
+    said = fake.ctl("pool", "team", "claude:work", "claude:spare")
+    assert said.count("would stop at") == 5 and "More bound folders" in said

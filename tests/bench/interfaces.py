@@ -199,8 +199,8 @@ def run(name):
         held = furnish(world, size)
         launches(world)
         resources(world, size.launches)
-        resumes(world)
         reports(world)
+        resumes(world)  # By now every account has been scanned once.
         beside_other_requests(world)
         cold(world)
         if name == "usual":

@@ -76,7 +76,10 @@ class Finder:
 
     def _newest_transcript(self, account: Account, session: str, paths: list[str]) -> Copy | None:
         kept = PROVIDERS[account.provider].sessions
-        path = kept.newest_transcript(account, session, paths, self._scanner.scanned_at(account))
+        scanned_at = self._scanner.scanned_at(account)
+        if not scanned_at:  # Until then, the provider may have to look in every folder.
+            self._scanner.want(account)
+        path = kept.newest_transcript(account, session, paths, scanned_at)
         return copy_at(session, account, path)
 
     def _search(self, accounts: list[Account], session: str) -> list[Copy]:

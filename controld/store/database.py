@@ -39,6 +39,17 @@ def storable(values: Sequence[object]) -> list[object]:
     return [blob(str(value)) if is_odd(value) else value for value in values]
 
 
+class Connection(sqlite3.Connection):
+    _patience: float | None = None
+
+    def set_patience(self, seconds: float) -> None:
+        if seconds != self._patience:
+            self.execute(f"PRAGMA busy_timeout = {int(seconds * 1000)}")
+            # A checkpoint waits for the disk, so the loop leaves it to `Database.checkpoint`.
+            self.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES if seconds else 0}")
+            self._patience = seconds
+
+
 class Database:
     def __init__(
         self,
@@ -48,7 +59,7 @@ class Database:
     ) -> None:
         """`prepare` runs on each new connection. `on_damage` gets a damaged file's new name."""
         self.path, self._prepare, self._on_damage = path, prepare, on_damage
-        self._idle: list[sqlite3.Connection] = []
+        self._idle: list[Connection] = []
         self._backlog: collections.deque[Statement] = collections.deque(maxlen=LONGEST_BACKLOG)
         self._flushing = threading.Lock()
         self._writes = 0  # Since the last `checkpoint`.
@@ -60,12 +71,8 @@ class Database:
         try:
             with contextlib.suppress(IndexError):
                 db = idle.pop()
-            if db:
-                db.execute(f"PRAGMA busy_timeout = {int(patience * 1000)}")
-            else:
-                db = self._connect(patience)
-            # A checkpoint waits for the disk, so the loop leaves it to `checkpoint`.
-            db.execute(f"PRAGMA wal_autocheckpoint = {CHECKPOINT_PAGES if patience else 0}")
+            db = db or self._connect(patience)
+            db.set_patience(patience)
             yield db
         except sqlite3.Error as error:
             if db:
@@ -80,8 +87,10 @@ class Database:
             if db:
                 idle.append(db)
 
-    def _connect(self, patience: float) -> sqlite3.Connection:
-        db = sqlite3.connect(self.path, patience, isolation_level=None, check_same_thread=False)
+    def _connect(self, patience: float) -> Connection:
+        db = sqlite3.connect(
+            self.path, patience, isolation_level=None, check_same_thread=False, factory=Connection
+        )
         try:
             self._prepare(db)
             db.execute("PRAGMA synchronous = NORMAL")

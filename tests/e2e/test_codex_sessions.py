@@ -115,6 +115,9 @@ def test_messages_queued_behind_a_limit_all_arrive(world, mock):
 
 def test_the_name_and_the_mode_go_there_and_back(world):
     terminal = in_pool(world)
+    # A name that is given before Codex's own title may be taken for that title, and stay behind.
+    names = world.dir("codex", "main") / "session_index.jsonl"
+    eventually(lambda: names.exists() and "thread_name" in names.read_text())
     terminal.enter("/rename alpha")
     terminal.expect("project · alpha")
     terminal.press(SHIFT_TAB)

@@ -3,9 +3,8 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from controld import system, worktrees
 from controld.model import Account, Invocation, Override, Progress
-from controld.providers import decoding, disk, flags
+from controld.providers import decoding, disk, flags, repositories
 from controld.providers.claude import arguments
 from controld.providers.claude.variables import IN_SETTINGS, TABLE
 from controld.providers.interface import Env, Json
@@ -61,20 +60,13 @@ def switches_in_file(data: bytes) -> Switches:
 _file = disk.Cached(switches_in_file)
 
 
-def repository_top(cwd: str) -> str | None:
-    for folder in system.ancestors(cwd):
-        if os.path.exists(f"{folder}/.git"):
-            return folder
-    return None
-
-
 def project_files(cwd: str, sources: list[str]) -> Iterator[str]:
     if "project" in sources:
         yield f"{cwd}/.claude/settings.json"
     if "local" in sources:
         # From a linked worktree, Claude also reads those of the main checkout.
-        top = repository_top(cwd)
-        for folder in dict.fromkeys([top and worktrees.repository_of(top), top, cwd]):
+        top = repositories.checkout_root(cwd)
+        for folder in dict.fromkeys([top and repositories.main_root(top), top, cwd]):
             if folder:
                 yield f"{folder}/.claude/settings.local.json"
 

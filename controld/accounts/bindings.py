@@ -8,11 +8,11 @@ from controld import system
 from controld.accounts import bound_dirs
 from controld.model import Binding
 from controld.providers import PROVIDERS
+from controld.providers.repositories import repository_of
 from controld.rules.selection import Rule
 from controld.spelling import fold, quote
 from controld.store.places import Places
 from controld.text import tilde
-from controld.worktrees import repository_of
 from shim import Refusal
 
 # Up to this many bindings through links are resolved at every launch. More are, once a second.

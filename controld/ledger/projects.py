@@ -4,7 +4,7 @@ import os
 import sqlite3
 
 from controld import system
-from controld.worktrees import repository_of
+from controld.providers.repositories import repository_of
 
 NO_PROJECT = 0
 

@@ -22,16 +22,21 @@ def checkout_root(directory: str, needs_head: bool = False) -> str | None:
     return None
 
 
-def main_root(checkout: str) -> str:
-    """The top of the main checkout, if this one is a worktree of it."""
-    pointer = _first_line(f"{checkout}/.git") or ""
-    if not pointer.startswith("gitdir:"):
-        return checkout
-    git_dir = os.path.join(checkout, pointer.removeprefix("gitdir:").strip())
+def repository_of(folder: str) -> str | None:
+    """If this folder is the top of a linked worktree, its main checkout or bare repository."""
+    pointer = _first_line(f"{folder}/.git") or ""
+    if not pointer.startswith("gitdir:") or "\0" in pointer:
+        return None
+    git_dir = os.path.join(folder, pointer.removeprefix("gitdir:").strip())
     common = _first_line(f"{git_dir}/commondir")
     if not common:  # A submodule is a repository of its own.
-        return checkout
+        return None
     return os.path.realpath(os.path.join(git_dir, common)).removesuffix("/.git")
+
+
+def main_root(checkout: str) -> str:
+    """The top of the main checkout, if this one is a worktree of it."""
+    return repository_of(checkout) or checkout
 
 
 def project_root(directory: str) -> str:
